@@ -1,0 +1,1 @@
+"""Long-term memory for local coding agents, as a mitmproxy addon."""

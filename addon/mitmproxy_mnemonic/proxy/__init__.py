@@ -1,0 +1,1 @@
+"""The mitmproxy side: hooks, options, the relay and the content view."""

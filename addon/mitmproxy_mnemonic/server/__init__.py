@@ -1,0 +1,1 @@
+"""The model server: discovery, token counting, warm-ups and saved state."""

@@ -1,0 +1,1 @@
+"""One agent request from start to end, and the idle work after it."""

@@ -1,0 +1,1 @@
+"""What the model is shown: budget, cuts, receipts and the ledger. No I/O."""

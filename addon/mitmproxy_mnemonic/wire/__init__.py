@@ -1,0 +1,1 @@
+"""The three APIs, to and from one message model."""
