@@ -1,0 +1,87 @@
+"""Searches the archive from outside the proxy. It writes nothing, so it is safe while the proxy runs."""
+
+from collections import Counter
+from contextlib import closing, suppress
+
+from msgspec import Struct
+
+from ..wire.entry import full_text
+from ..wire.outputs import plain
+from .archive import Archive
+from .corpus import Corpus
+from .folder import Folder
+from .index import DamagedIndex, Snapshot, rows_of
+from .postings import Postings
+from .query import essence, parse, telling_words
+from .quotes import source_of
+from .rank import LINES, rank
+from .words import stem
+
+FEWEST_CONVERSATIONS = 4
+SHARE = 0.4  # of the best score, below which a match is noise
+
+
+class Hit(Struct, frozen=True):
+    conversation: str
+    id: int
+    turn: int
+    source: str
+    line: str
+
+
+def find(folder: Folder, archive: Archive, query: str, conversation: str | None, limit: int) -> list[Hit]:
+    """The best lines first, from the latest branch of one conversation or of all."""
+    if not (query := essence(query).strip()):
+        return []
+    found: list[tuple[float, Hit]] = []
+    for number, name in enumerate([conversation] if conversation else _promising(folder, archive, query)):
+        if number >= FEWEST_CONVERSATIONS and len(found) >= limit:
+            break
+        found += _search(folder, archive, name, query, limit)
+    found.sort(key=lambda pair: -pair[0])
+    return [hit for score, hit in found[:limit] if score >= SHARE * found[0][0]]
+
+
+def _search(folder: Folder, archive: Archive, conversation: str, text: str, limit: int) -> list[tuple[float, Hit]]:
+    if not (branch := archive.latest_of(conversation)):
+        return []
+    corpus = Corpus(Postings(folder, conversation))
+    corpus.follow(archive.entries(branch.id))
+    query = parse(text, corpus, verbatim=True)
+    corpus.postings.snapshot.close()
+    hits = []
+    for match in rank(corpus, query, lambda _: True, breadth=1 + limit // LINES):
+        entry, (start, end) = match.document.entry, match.span
+        if match.own:
+            line = plain(entry.text[start:end]).strip()
+            # Rarity differs between conversations, so how much of the query is met comes first.
+            score = sum(match.own.values()) * (1 + match.score / (1 + match.score) / 2)
+            hits.append((score, Hit(conversation, entry.id, entry.turn, source_of(entry), line)))
+    return hits
+
+
+def _promising(folder: Folder, archive: Archive, query: str) -> list[str]:
+    """The conversations that have the most of the query's words in one place, newest first."""
+    listed = "SELECT conversation FROM branches GROUP BY conversation ORDER BY max(updated) DESC"
+    names = [name for (name,) in archive.db.execute(listed).fetchall()]
+    if len(names) <= FEWEST_CONVERSATIONS:
+        return names
+    terms = {stem(word) for word in telling_words(query)}
+    met = {name: _most_together(folder, archive, name, terms) for name in names}
+    best = max(met.values())
+    return [name for name in names if met[name] == best][: None if best else 2 * FEWEST_CONVERSATIONS]
+
+
+def _most_together(folder: Folder, archive: Archive, conversation: str, terms: set[str]) -> int:
+    together: Counter[int] = Counter()
+    indexed: set[int] = set()
+    with closing(Snapshot.open(folder, conversation, verify=False)) as snapshot, suppress(DamagedIndex):
+        together.update(key for term in terms for key in snapshot.chunks_with(term))
+        indexed = snapshot.rows
+    most = max(together.values(), default=0)
+    for row in rows_of(archive, conversation) - indexed:
+        if most < len(terms) and (message := archive.message(row)):
+            lowered = full_text(message).lower()
+            # A stem may end in a letter that its word lacks, as "retri" does.
+            most = max(most, sum(term.removesuffix("i") in lowered for term in terms))
+    return most

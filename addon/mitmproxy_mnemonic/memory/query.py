@@ -1,0 +1,154 @@
+"""A request or a query as the things to look for. It is only ever words: no character in it is syntax."""
+
+import math
+import re
+import string
+from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from ..wire.outputs import notable_lines, plain
+from .corpus import Corpus
+from .english import ALIKE, EMPTY, WEAK
+from .words import WORD_AND_NUMBER, is_unspaced, sequence, stem, words
+
+MOST_WORDS = 32
+MOST_LITERALS = 8
+LONG = 1200  # characters; of a longer request, the ends and the notable lines are read
+SYNONYM, TYPO, WEAK_WORD, UNKNOWN_WORD = 0.55, 0.8, 0.3, 0.6
+LITERAL = re.compile(r"[A-Za-z0-9]+(?:[-_./:@]+[A-Za-z0-9]+)+|\b[a-z]+[A-Z]\w+|\b(?:[A-Z][a-z]+){2,}\b", re.ASCII)
+
+_WEAK = frozenset(map(stem, WEAK))
+_ALIKE: dict[str, list[str]] = defaultdict(list)
+for _group in ALIKE:
+    for _word in _group:
+        _ALIKE[stem(_word)] += map(stem, _group)
+
+
+@dataclass(eq=False)
+class Clue:
+    """One word of the query, or one name that is looked for letter by letter."""
+
+    label: str
+    forms: dict[str, float] = field(default_factory=dict)
+    """The terms that count as this word, each with how well. A literal has none."""
+    weight: float = 0
+    """From 0 to 1, by how few chunks hold it."""
+    chunks: dict[int, float] = field(default_factory=dict)
+
+    def strength(self, terms: set[str], lowered: str) -> float:
+        if not self.forms:
+            return float(self.label in lowered)
+        return max((self.forms[term] for term in terms.intersection(self.forms)), default=0)
+
+
+@dataclass
+class Query:
+    clues: list[Clue]
+    phrases: dict[tuple[str, str], tuple[Clue, Clue]]
+    """Terms that stand side by side in the query."""
+
+    @property
+    def weight(self) -> float:
+        return sum(clue.weight for clue in self.clues if clue.forms)
+
+
+def essence(request: str) -> str:
+    """A pasted log is mostly noise: what was asked is at either end, and what it is about stands out."""
+    if len(request) <= LONG:
+        return plain(request)
+    notable = [request[start:end][:200] for start, end in notable_lines(request[: 40 * LONG], 3)]
+    return plain("\n".join([request[: LONG // 3], request[-LONG // 3 :], *notable]))
+
+
+def telling_words(text: str) -> list[str]:
+    return [
+        word for word in words(text) if word not in EMPTY and (len(word) > 1 or not word.isascii() or word.isdigit())
+    ]
+
+
+def says_something(text: str) -> bool:
+    return any(stem(word) not in _WEAK and not word.isdigit() for word in telling_words(text)) or bool(
+        re.search(r"\d{3}", text) or LITERAL.search(text)
+    )
+
+
+def parse(text: str, corpus: Corpus, *, verbatim: bool = False) -> Query:
+    """With `verbatim`, the text as a whole is also looked for letter by letter."""
+    said = telling_words(text)
+    distinct = list(dict.fromkeys(said))
+    if len(distinct) > MOST_WORDS:
+        distinct = distinct[: MOST_WORDS * 2 // 3] + distinct[-MOST_WORDS // 3 :]
+    by_term = {stem(word): Clue(word, {stem(word): 1.0}) for word in distinct}
+    for first, second in pairwise(words(text)):
+        joined = stem(first + second)
+        if joined in corpus.postings.vocabulary and joined not in by_term:
+            for term in {stem(first), stem(second)} & by_term.keys():
+                by_term[term].forms[joined] = 1.0
+    for term, clue in by_term.items():
+        _look_up(clue, term, corpus)
+    pairs = pairwise(map(stem, said))
+    phrases = {(a, b): (by_term[a], by_term[b]) for a, b in pairs if a != b and a in by_term and b in by_term}
+    literals = [text.strip()] * verbatim + LITERAL.findall(text)
+    literals += [clue.label for clue in by_term.values() if not clue.chunks and _may_be_part(clue.label)]
+    found = (_literal(literal, by_term, corpus) for literal in list(dict.fromkeys(literals))[:MOST_LITERALS])
+    return Query([*by_term.values(), *(clue for clue in found if clue and clue.chunks)], phrases)
+
+
+def _look_up(clue: Clue, term: str, corpus: Corpus) -> None:
+    for form in clue.forms:
+        clue.chunks.update(dict.fromkeys(corpus.postings.chunks_with(form), 1.0))
+    others = {} if term in _WEAK and term not in _ALIKE else dict.fromkeys(_ALIKE.get(term, ()), SYNONYM)
+    if not clue.chunks and not others:
+        others = dict.fromkeys(sorted(_respellings(clue.label) & corpus.postings.vocabulary), TYPO)
+        if (halves := WORD_AND_NUMBER.fullmatch(clue.label)) and len(number := halves[2] or halves[3]) > 1:
+            others[number] = SYNONYM
+    clue.weight = _rarity(len(clue.chunks), corpus) if clue.chunks else UNKNOWN_WORD
+    for form, strength in others.items():
+        if form not in clue.forms and (keys := corpus.postings.chunks_with(form)):
+            # A common stand-in for a rare word says no more than it would by itself.
+            clue.forms[form] = strength = strength * min(1.3, _rarity(len(keys), corpus) / clue.weight)
+            clue.chunks.update({key: min(strength, 0.95) for key in keys if clue.chunks.get(key, 0) < strength})
+            clue.forms[form] = min(strength, 0.95)
+    if term in _WEAK:
+        clue.weight *= WEAK_WORD
+    elif is_unspaced(term):
+        clue.weight *= 0.7 if clue.chunks else 0.15  # most pairs of characters straddle two words
+
+
+def _literal(literal: str, by_term: dict[str, Clue], corpus: Corpus) -> Clue | None:
+    """A path, an address, an identifier or a part of a hash. The chunks that hold its words are the ones to check."""
+    clue = Clue(literal.lower())
+    parts = [by_term[term].chunks for term in sequence(literal) if term in by_term and by_term[term].chunks]
+    if parts and len(sequence(literal)) == 1:
+        return None
+    if parts:
+        keys = {key for key in min(parts, key=len) if clue.label in plain(corpus.text_of(key)).lower()}
+    else:
+        keys = set().union(*map(corpus.scan, {literal, literal.lower(), literal.upper()}))
+    clue.chunks = dict.fromkeys(keys, 1.0)
+    clue.weight = _rarity(len(keys), corpus) * (0.7 if parts else 1.5) if keys else 0
+    return clue
+
+
+def _may_be_part(word: str) -> bool:
+    return (len(word) >= 5 and not word.isalpha()) or (len(word) == 1 and is_unspaced(word))
+
+
+def _respellings(word: str) -> set[str]:
+    """The stems of what is one slip of the finger away. People rarely get the first letter wrong."""
+    if not (5 <= len(word) <= 20 and word.isascii() and word.isalpha()):
+        return set()
+    splits = [(word[:at], word[at:]) for at in range(len(word) + 1)]
+    slips = [head + tail[1] + tail[0] + tail[2:] for head, tail in splits[:-2]]
+    for head, tail in splits[1:]:
+        slips.append(head + tail[1:])
+        slips += [head + letter + tail for letter in string.ascii_lowercase]
+        if len(word) > 6:  # among short words, a changed letter mostly makes another word
+            slips += [head + letter + tail[1:] for letter in string.ascii_lowercase]
+    return set(map(stem, slips))
+
+
+def _rarity(holders: int, corpus: Corpus) -> float:
+    size = max(corpus.size, 50)
+    return math.log(1 + size / holders) / math.log(1 + size)
