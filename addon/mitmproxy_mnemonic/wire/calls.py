@@ -62,10 +62,8 @@ class CallSorter:
 
     def _continued(self, index: int | None, call_id: str, name: str, arguments: str) -> _Call | None:
         """Some servers give no index or no id, or the same index to every call."""
-        if index is None and not call_id:
-            call = self._latest
-        else:
-            call = self._known.get(call_id if index is None else index)
+        key = call_id if index is None else index
+        call = self._latest if key == "" else self._known.get(key)
         if call is None or not name or not call.name:
             return call
         if call_id and call.id:

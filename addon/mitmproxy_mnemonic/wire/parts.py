@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from .decoding import dump, load_object, mend
+from .decoding import dump, load_object, mend, others
 from .model import Call, Json, Role
 
 type Part = str | Json
@@ -110,3 +110,8 @@ def choose_function(name: str) -> Json:
 
 def new_id(prefix: str) -> str:
     return prefix + secrets.token_hex(12)
+
+
+def schema_format(shape: Json) -> Json:
+    schema = {"name": "reply", "schema": field(shape, "schema", dict), **others(shape, frozenset({"type"}))}
+    return {"type": "json_schema", "json_schema": schema}

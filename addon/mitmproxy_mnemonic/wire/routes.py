@@ -2,8 +2,10 @@
 
 from .chat import Chat
 from .dialect import Dialect
+from .messages import Messages
+from .responses import Responses
 
-DIALECTS: dict[str, Dialect] = {dialect.name: dialect for dialect in (Chat(),)}
+DIALECTS: dict[str, Dialect] = {dialect.name: dialect for dialect in (Chat(), Messages(), Responses())}
 
 _COUNT_TOKENS = "/messages/count_tokens"
 _ROUTES = {"/chat/completions": "chat", "/messages": "messages", _COUNT_TOKENS: "messages", "/responses": "responses"}

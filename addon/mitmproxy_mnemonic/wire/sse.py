@@ -9,7 +9,7 @@ def frame(data: Json) -> bytes:
     return b"data: %b\n\n" % msgspec.json.encode(data)
 
 
-def named_frame(name: str, **fields: object) -> bytes:
+def named_frame(name: str, /, **fields: object) -> bytes:
     return b"event: %b\n%b" % (name.encode(), frame({"type": name, **fields}))
 
 
