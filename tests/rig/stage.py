@@ -9,7 +9,6 @@ import contextlib
 import json
 import math
 import re
-import threading
 import time
 from dataclasses import dataclass, field
 
@@ -17,7 +16,8 @@ from aiohttp import web
 
 from . import replies
 from .backends import CHAT_PATHS, COMPLETION_PATHS, Dry, Fake, Real
-from .processes import free_port, url_of
+from .background import BackgroundServer
+from .processes import url_of
 from .replies import NOTES, Reply, text_of
 
 WARM_UP_TOKENS = 4  # a request for no more than this only fills the cache
@@ -52,7 +52,7 @@ class Call:
         return "\n".join(map(text_of, self.body.get("messages", [])))
 
 
-class Stage:
+class Stage(BackgroundServer):
     """Words come from the queue that `say` fills, then from `script(body, purpose)`, then from a default.
 
     The queue is for the agent's requests only. A script that returns None leaves the default: NOTES, or "Done."
@@ -60,14 +60,13 @@ class Stage:
     """
 
     def __init__(self, server=None, *, window=None, script=None, dry=False, port=None):
+        super().__init__(port)
         self.window = window or getattr(server, "window", 32768)
         backend = Real(url_of(server)) if server else Fake(self.window)
         self.backend = Dry(backend, self.window) if dry or not server else backend
-        self.server, self.script, self.port = server, script, port or free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.server, self.script = server, script
         self.requests = []
         self.queue = collections.deque()
-        self._thread = None
 
     @property
     def calls(self):
@@ -84,35 +83,7 @@ class Stage:
     def say(self, *words):
         self.queue.extend(words)
 
-    def start(self):
-        app = web.Application(client_max_size=1 << 30)
-        app.router.add_route("*", "/{path:.*}", self._handle)
-        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True)
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._thread.start()
-        self._run(self._runner.setup())
-        self._run(web.TCPSite(self._runner, "127.0.0.1", self.port).start())
-        return self
-
-    def stop(self):
-        if self._thread:
-            self._run(self._runner.cleanup())
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
-            self._loop.close()
-            self._thread = None
-
-    def __enter__(self):
-        return self.start()
-
-    def __exit__(self, *_):
-        self.stop()
-
-    def _run(self, work):
-        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
-
-    async def _handle(self, request):
+    async def handle(self, request):
         call = Call(request.path_qs, {name.lower(): value for name, value in request.headers.items()})
         chat = request.method == "POST" and request.path in CHAT_PATHS
         if chat or request.path in COMPLETION_PATHS or "action" in request.query:
