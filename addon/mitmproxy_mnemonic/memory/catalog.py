@@ -79,6 +79,12 @@ class Catalog:
     def count(self, table: Literal["conversations", "branches", "messages"]) -> int:
         return int(self.db.execute(f"SELECT count(*) FROM {table}").fetchone()[0])
 
+    def entry_bytes(self) -> int:
+        """A little more than the text that the index takes in, which has a message once for each conversation."""
+        held = "SELECT DISTINCT conversation, message FROM entries JOIN branches ON branches.id = branch"
+        query = f"SELECT total(length(body)) FROM ({held}) JOIN messages ON row = message"
+        return int(self.db.execute(query).fetchone()[0])
+
     def transcript(self, conversation: str, branch: int | None = None) -> Transcript:
         """One branch in order, by default the one that was used last."""
         with self._snapshot():
