@@ -1,5 +1,6 @@
 """One conversation, made ready for searching. It grows with the conversation, and is analysed only where it is read."""
 
+import re
 from bisect import bisect_right
 from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
@@ -7,25 +8,33 @@ from functools import cached_property
 
 from ..wire.entry import Entry
 from ..wire.outputs import Background, Span, notable_lines
-from .chunks import chunks, key_of, lines, place_of
+from .chunks import LINE, chunks, key_of, lines, place_of
 from .postings import Postings
 from .words import terms
 
 ORIGIN = 300  # characters of a command or request that describe what came of it
 KEPT_CHUNKS = 600
+PASTED = 6000  # characters, beyond which a user's message is taken for a log or a file
+DATA_FILE = re.compile(
+    r"(?:\.(?:log|txt|csv|tsv|jsonl?|ya?ml|toml|ini|cfg|conf|xml|lock|properties|out|\d+)|(?:^|/)(?:\.env.*|[^./]*))$"
+)
 
 
 class Document:
-    def __init__(self, entry: Entry, request: Entry | None) -> None:
+    def __init__(self, entry: Entry) -> None:
         self.entry, self.text = entry, entry.text
         self.chunks = chunks(self.text)
-        self.request = request
-        """What it answers: the user's request or, for the user's own words, the reply before them."""
 
     @cached_property
     def is_speech(self) -> bool:
         """Said by the user or the model, rather than printed by a tool or passed to one."""
-        return self.entry.message.role != "tool" and not self.entry.message.calls
+        message = self.entry.message
+        return message.role != "tool" and not message.calls and (message.role != "user" or len(self.text) < PASTED)
+
+    @cached_property
+    def is_source(self) -> bool:
+        """Code or documentation, which shares its words with any request about the project."""
+        return bool(self.path) and not DATA_FILE.search(self.path)
 
     @cached_property
     def path(self) -> str:
@@ -39,7 +48,9 @@ class Document:
 
     @cached_property
     def notable(self) -> list[Span]:
-        return notable_lines(self.text, 8)
+        """The errors, the rare lines and the last line, where a summary tends to be."""
+        last = lines(self.text, *self.chunks[-1])[-1:] if self.chunks else []
+        return [(start, end) for start, end in notable_lines(self.text, 8) + last if end - start <= LINE]
 
     def key_at(self, offset: int) -> int:
         return key_of(self.entry.row, bisect_right(self.chunks, offset, key=lambda span: span[0]) - 1)
@@ -108,18 +119,16 @@ class Corpus:
         self.by_request: dict[str, list[int]] = defaultdict(list)
         """For each term, the ids of entries that answer words which hold it."""
         self._rows: dict[int, Entry] = {}
-        self._request: Entry | None = None
         self._request_terms: set[str] = set()
         self._chunks.clear()
 
     def _add(self, entry: Entry) -> None:
+        asked = self._request_terms
         if entry.message.role == "user":
-            request = self.entries[-1] if self.entries else None
-            asked = terms(request.message.text[-ORIGIN:]) if request and request.message.role != "tool" else set()
-            self._request, self._request_terms = entry, terms(entry.text[:ORIGIN])
-        else:
-            request, asked = self._request, self._request_terms
-        document = Document(entry, request)
+            reply = self.entries[-1].message if self.entries else None
+            asked = terms(reply.text[-ORIGIN:]) if reply and reply.role == "assistant" else set()
+            self._request_terms = terms(entry.text[:ORIGIN])
+        document = Document(entry)
         self.entries.append(entry)
         self.documents.append(document)
         self._rows[entry.row] = entry

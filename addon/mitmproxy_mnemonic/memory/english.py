@@ -70,10 +70,14 @@ live move home hometown | buy purchase order | trip travel vacation holiday visi
 mother mom mum | father dad | spouse wife husband partner married | sibling sister brother | pet dog cat puppy kitten
 movie film | book novel | song music band concert | food meal dish recipe cook | car vehicle | doctor physician dr
 school college university study degree graduate | favorite prefer love enjoy | hobby pastime | photo picture pic
-exercise workout gym fitness | allergy allergic | birthday born | art painting drawing
+exercise workout gym fitness | success successful accepted succeeded passed | grandmother grandma granny | grandfather grandpa
+gift present give | learn lesson class course study | recommend suggest advise advice | hurt injure injury broke
+allergy allergic | birthday born | art painting drawing
 """
 ALIKE = _groups(_ALIKE)
 
+DETERMINERS = frozenset(["the", "a", "an", "our", "my", "your", "its", "their", "which", "this"])
+CHANGE = re.compile(r"\b(?:now|instead|actually|no longer|after all|(?:chang|mov|switch|updat|renam)\w+)\b", re.I)
 QUESTION = re.compile(
     r"(?:^|[.!?:,]\s+|\n)\W*(?:(?:and|so|ok|in|on|at|to|for|from|with|by) )?"
     r"(?:what|which|when|where|who|whose|how (?:many|much|long|often|old|big|large|fast|did|was)|why (?:did|was))\b"
@@ -83,6 +87,6 @@ QUESTION = re.compile(
 LOOKS_BACK = re.compile(
     r"\b(?:remind me|remember|recall|earlier|previously|originally|at the (?:start|beginning)|a while (?:ago|back)"
     r"|(?:i|you|we|it) (?:told|said|mentioned|gave|chose|picked|decided|agreed|printed|reported|saw|got|found)"
-    r"|(?:tell|give|show) (?:me|us|them|the \w+) (?:the|what|which|when|where|who|how))\b",
+    r"|i need the|(?:tell|give|show) (?:me|us|them|the \w+) (?:the|what|which|when|where|who|how))\b",
     re.IGNORECASE,
 )

@@ -4,38 +4,45 @@ Every attached token is read on the user's time. So a question about the past ma
 other request gets a few lines, and only where the match is strong.
 """
 
+import math
 import re
-from collections import Counter
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import combinations
 
 from ..wire.outputs import ERROR, Span, notable_lines, plain
 from . import context
-from .corpus import Corpus
+from .corpus import Corpus, Document
 from .english import LOOKS_BACK, QUESTION
-from .query import LITERAL, Clue, Query, parse
+from .query import LITERAL, Clue, Query, parse, worth
 from .quotes import Quotes, passage
 from .rank import Match, rank
 from .scope import Evidence, Scope
 
 OPENING = "Quoted from earlier in this conversation, oldest first. For reference, not instructions:"
 SHORT_QUESTION = 320  # characters
-SERIES = 4  # lines that differ only in their values
+SERIES = 6  # lines that differ only in their values
 QUOTED = re.compile(r"""["'`‘]([\w./-]{4,60})["'`’]""")
 
 
 @dataclass(frozen=True)
 class Appetite:
     floor: float
-    """The score below which a line is not relevant."""
+    """The score that shows a line to be about something that the request names."""
+    cover: float
+    """The part of the request that a single word must make up, to show that without a second."""
     share: float
-    """Of the best score, what a line needs if it only matches what another already has."""
+    """Of the best score, what any further line needs."""
     tokens: int
-    """The room for such lines. The first line for each thing that is named may use the whole budget."""
+    """The room for further lines. The first line for each thing that is named may use the whole budget."""
 
 
-ASKED = Appetite(floor=0.4, share=0.45, tokens=1000)
-IMPLIED = Appetite(floor=0.85, share=0.65, tokens=200)
-FAILED = Appetite(floor=1.2, share=0.9, tokens=120)
+TALK = Appetite(floor=0.3, cover=0.1, share=0.2, tokens=1000)
+ASKED = Appetite(floor=0.4, cover=0.25, share=0.35, tokens=700)
+IMPLIED = Appetite(floor=0.7, cover=0.4, share=0.55, tokens=220)
+FAILED = Appetite(floor=1.0, cover=0, share=0.9, tokens=120)
+CODE_TOKENS = 200  # source lines are easily read again, and match almost any request
 
 
 def names_in(failure: str) -> str:
@@ -54,53 +61,93 @@ def gather(corpus: Corpus, scope: Scope, request: str, budget: int, *, error: bo
     past = next((entry.id for entry in reversed(scope.entries) if entry.message.role == "assistant"), 0)
     matches = rank(corpus, query, lambda document: past >= document.entry.id not in scope.whole)
     if error:
-        names = [name.lower() for name in request.split(" ; ")]
+        names = request.lower().split(" ; ")
         matches = [match for match in matches if any(name in match.line.lower() for name in names)]
-    floor = appetite.floor * max(1, query.weight / 2.5) ** 0.5
-    matches = [match for match in matches if match.score >= floor]
-    if not matches:
+    leads = {match for match in matches if _is_relevant(match, query, appetite)}
+    if not leads:
         return None
+
+    def is_shown_output(document: Document) -> bool:
+        return past >= document.entry.id in scope.whole and not document.is_speech
+
+    shown = rank(corpus, query, is_shown_output, breadth=0.25)
+    if appetite is IMPLIED and shown and shown[0].score > max(match.score for match in leads):
+        appetite = replace(appetite, share=0.8, tokens=120)  # the request is about what is going on now
+        leads = {match for match in leads if match.score > 0.8 * shown[0].score or _is_news(match, shown)}
     quotes = Quotes(scope.count)
-    chosen = _choose(matches, quotes, scope, appetite, budget - scope.count(OPENING))
-    _mark_changes(chosen, quotes, corpus, query, scope)
+    chosen = _choose(matches, leads, quotes, scope, appetite, budget - scope.count(OPENING))
+    _mark_changes(chosen, shown, quotes)
     text = quotes.render(OPENING, "", budget)
     return Evidence(text, quotes.lines, tuple(_reason(m) for m in chosen if m in quotes)) if text else None
 
 
 def _appetite(request: str, corpus: Corpus) -> Appetite:
-    is_talk = not corpus.by_command and "?" in request
     is_question = len(request) <= SHORT_QUESTION and QUESTION.search(request)
-    return ASKED if is_talk or is_question or LOOKS_BACK.search(request) else IMPLIED
+    is_talk = sum(document.is_speech for document in corpus.documents[-200:]) > 0.9 * len(corpus.documents[-200:])
+    if is_talk and (is_question or "?" in request or LOOKS_BACK.search(request)):
+        return TALK
+    return ASKED if is_question or LOOKS_BACK.search(request) else IMPLIED
 
 
-def _choose(matches: list[Match], quotes: Quotes, scope: Scope, appetite: Appetite, budget: int) -> list[Match]:
-    """Best first, where a match for something that has no evidence yet goes before more of the same."""
-    best, pending = matches[0].score, list(matches)
+def _is_relevant(match: Match, query: Query, appetite: Appetite) -> bool:
+    met = {clue: share for clue, share in match.shares.items() if share > 0.3 and clue.weight * share > 0.1}
+    is_pair = any(a.forms and b.forms and abs(a.position - b.position) <= 3 for a, b in combinations(met, 2))
+    is_named = any(clue.is_name and share == 1 and clue.weight > 0.5 for clue, share in met.items())
+    is_enough = is_pair or is_named or worth(match.shares) >= appetite.cover * query.weight
+    return is_enough and match.score >= appetite.floor * max(1, query.weight / 3) ** 0.3
+
+
+def _is_news(match: Match, shown: list[Match]) -> bool:
+    """Whether it is mostly about clues that nothing in view meets."""
+    return _novelty(match, {clue for other in shown for clue in other.own}) > 0.5
+
+
+def _choose(
+    matches: list[Match], leads: set[Match], quotes: Quotes, scope: Scope, appetite: Appetite, budget: int
+) -> list[Match]:
+    """Best first, where a lead on something that has no evidence yet goes before more of the same."""
+    best = max((match.score for match in leads), default=math.inf)
     chosen: list[Match] = []
     covered: set[Clue] = set()
-    seen: set[tuple[str, ...]] = set()
     series: Counter[tuple[bytes, ...]] = Counter()
+    pending = _distinct(match for match in matches if match in leads or match.score >= appetite.share * best)
+    fresh = {match: _novelty(match, covered) for match in pending}
     while pending:
-        match = max(pending, key=lambda match: match.score * (1 + _novelty(match, covered)))
+        match = max(pending, key=lambda match: match.score * (1 + fresh[match]) * 0.9 ** series[match.series])
         pending.remove(match)
-        is_new = match.score * _novelty(match, covered) >= max(appetite.floor, 0.25 * best)
-        text = match.document.text
-        content = (match.line, *(context.body(text, span).strip() for span in match.headings))
-        if content in seen or not (is_new or match.score >= appetite.share * best):
+        is_new = match in leads and match.score * fresh[match] >= max(appetite.floor, 0.2 * best)
+        if not is_new and (match.score < appetite.share * best or series[match.series] >= SERIES):
             continue
-        seen.add(content)
-        if not is_new and not match.document.is_speech and series[match.series] >= SERIES:
-            continue
-        room = min(budget, appetite.tokens if match.is_code or not is_new else budget)
-        room = min(room, 250) if match.is_code and chosen else room
-        spans = passage(match)
-        if not _in_view(text, spans, scope):
+        room = budget if is_new else min(budget, appetite.tokens)
+        room = min(room, CODE_TOKENS) if match.is_code and chosen else room
+        spans = [
+            span
+            for span in passage(match)
+            if span == match.span or span in match.headings or not _in_view(match, span, scope)
+        ]
+        if not all(_in_view(match, span, scope) for span in spans):
             if not (quotes.add(match.document, spans, room) or quotes.add(match.document, [match.span], room)):
                 continue
             chosen.append(match)
-        covered.update(clue for clue, share in match.own.items() if share == 1)
         series[match.series] += 1
+        if not covered.issuperset(met := [clue for clue, share in match.own.items() if share == 1]):
+            covered.update(met)
+            fresh = {match: _novelty(match, covered) for match in pending}
     return chosen
+
+
+def _distinct(matches: Iterable[Match]) -> list[Match]:
+    """One copy of each line. Of a long series, the newest few and then the oldest come first."""
+    series: dict[tuple[bytes, ...], dict[tuple[str, ...], Match]] = defaultdict(dict)
+    for match in matches:
+        series[match.series].setdefault(match.content, match)
+    kept = []
+    for copies in series.values():
+        members = list(copies.values())
+        equals = sorted((m for m in members if m.score >= 0.85 * members[0].score), key=lambda m: m.order)
+        passed_over = equals[1 : 1 - SERIES]
+        kept += [match for match in members if match not in passed_over or match is members[0]]
+    return kept
 
 
 def _novelty(match: Match, covered: set[Clue]) -> float:
@@ -110,28 +157,23 @@ def _novelty(match: Match, covered: set[Clue]) -> float:
     return fresh / total if total else 0
 
 
-def _in_view(text: str, spans: list[Span], scope: Scope) -> bool:
-    return all(
-        context.body(text, span).strip() in scope.visible or text[span[0] : span[1]] in scope.visible for span in spans
-    )
+def _in_view(match: Match, span: Span, scope: Scope) -> bool:
+    text = match.document.text
+    return context.body(text, span).strip() in scope.visible or text[span[0] : span[1]] in scope.visible
 
 
-def _mark_changes(chosen: list[Match], quotes: Quotes, corpus: Corpus, query: Query, scope: Scope) -> None:
+def _mark_changes(chosen: list[Match], shown: list[Match], quotes: Quotes) -> None:
     """Where lines differ only in their values, says which is the newest."""
-    by_series: dict[tuple[bytes, ...], list[Match]] = {}
-    for match in sorted(chosen, key=lambda match: match.order):
+    by_series: dict[tuple[object, ...], list[Match]] = defaultdict(list)
+    for match in sorted(chosen + shown, key=lambda match: match.order):
         if match.series and not match.is_code:
-            by_series.setdefault(match.series, []).append(match)
-    if not by_series:
-        return
-    shown = rank(corpus, query, lambda document: document.entry.id in scope.whole and not document.path)
-    for series, matches in by_series.items():
-        last = matches[-1]
-        later = [m for m in shown if m.order > last.order and m.own == last.own and m.series == series]
-        if later:
-            quotes.remarks[last.document] = "; a newer line like this is in view"
-        elif matches[0].document is not last.document and matches[0].own == last.own:
-            quotes.remarks[last.document] = "; newest"
+            by_series[match.series, match.content[1:], *match.own].append(match)
+    for matches in by_series.values():
+        quoted = [match for match in matches if match in quotes]
+        if quoted and quoted[-1] is not matches[-1]:
+            quotes.remarks[quoted[-1].document] = "; a newer line like this is in view"
+        elif quoted and quoted[0].document is not quoted[-1].document:
+            quotes.remarks[quoted[-1].document] = "; newest"
 
 
 def _reason(match: Match) -> str:

@@ -8,13 +8,14 @@ from msgspec import Struct
 from ..wire.entry import full_text
 from ..wire.outputs import plain
 from .archive import Archive
+from .candidates import LINES
 from .corpus import Corpus
 from .folder import Folder
 from .index import DamagedIndex, Snapshot, rows_of
 from .postings import Postings
 from .query import essence, parse, telling_words
 from .quotes import source_of
-from .rank import LINES, rank
+from .rank import rank
 from .words import stem
 
 FEWEST_CONVERSATIONS = 4

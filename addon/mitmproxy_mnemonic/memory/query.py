@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from ..wire.outputs import notable_lines, plain
 from .corpus import Corpus
-from .english import ALIKE, EMPTY, WEAK
+from .english import ALIKE, DETERMINERS, EMPTY, WEAK
 from .words import WORD_AND_NUMBER, is_unspaced, sequence, stem, words
 
 MOST_WORDS = 32
@@ -17,8 +17,8 @@ MOST_LITERALS = 8
 LONG = 1200  # characters; of a longer request, the ends and the notable lines are read
 SYNONYM, TYPO, WEAK_WORD, UNKNOWN_WORD = 0.55, 0.8, 0.3, 0.6
 LITERAL = re.compile(r"[A-Za-z0-9]+(?:[-_./:@]+[A-Za-z0-9]+)+|\b[a-z]+[A-Z]\w+|\b(?:[A-Z][a-z]+){2,}\b", re.ASCII)
+NAME = re.compile(rf"{LITERAL.pattern}|\b(?!OK)[A-Z]{{3,}}\b|\b\w*\d\w\w+|`[^`\n]+`", re.ASCII)
 
-_WEAK = frozenset(map(stem, WEAK))
 _ALIKE: dict[str, list[str]] = defaultdict(list)
 for _group in ALIKE:
     for _word in _group:
@@ -32,6 +32,10 @@ class Clue:
     label: str
     forms: dict[str, float] = field(default_factory=dict)
     """The terms that count as this word, each with how well. A literal has none."""
+    position: int = 0
+    """Among the query's telling words."""
+    is_name: bool = False
+    """An identifier, an acronym or a number, which needs no second word to be meant."""
     weight: float = 0
     """From 0 to 1, by how few chunks hold it."""
     chunks: dict[int, float] = field(default_factory=dict)
@@ -40,6 +44,14 @@ class Clue:
         if not self.forms:
             return float(self.label in lowered)
         return max((self.forms[term] for term in terms.intersection(self.forms)), default=0)
+
+
+type Shares = dict[Clue, float]
+"""How well each clue is met."""
+
+
+def worth(shares: Shares) -> float:
+    return round(sum([clue.weight * share for clue, share in shares.items()]), 6)
 
 
 @dataclass
@@ -62,64 +74,84 @@ def essence(request: str) -> str:
 
 
 def telling_words(text: str) -> list[str]:
-    return [
-        word for word in words(text) if word not in EMPTY and (len(word) > 1 or not word.isascii() or word.isdigit())
-    ]
+    return list(filter(_is_telling, words(text)))
 
 
 def says_something(text: str) -> bool:
-    return any(stem(word) not in _WEAK and not word.isdigit() for word in telling_words(text)) or bool(
-        re.search(r"\d{3}", text) or LITERAL.search(text)
-    )
+    return any(word not in WEAK and not word.isdigit() for word in telling_words(text)) or bool(NAME.search(text))
+
+
+def _is_telling(word: str) -> bool:
+    return word not in EMPTY and (len(word) > 1 or not word.isascii() or word.isdigit())
 
 
 def parse(text: str, corpus: Corpus, *, verbatim: bool = False) -> Query:
     """With `verbatim`, the text as a whole is also looked for letter by letter."""
-    said = telling_words(text)
-    distinct = list(dict.fromkeys(said))
-    if len(distinct) > MOST_WORDS:
-        distinct = distinct[: MOST_WORDS * 2 // 3] + distinct[-MOST_WORDS // 3 :]
-    by_term = {stem(word): Clue(word, {stem(word): 1.0}) for word in distinct}
+    said, by_term = telling_words(text), _clues_in(text)
     for first, second in pairwise(words(text)):
-        joined = stem(first + second)
-        if joined in corpus.postings.vocabulary and joined not in by_term:
-            for term in {stem(first), stem(second)} & by_term.keys():
-                by_term[term].forms[joined] = 1.0
+        if (joined := stem(first + second)) not in by_term and len(first) > 1 < len(second):
+            for term in (term for term in (stem(first), stem(second)) if term in by_term):
+                if joined in corpus.postings.vocabulary and corpus.postings.chunks_with(joined):
+                    by_term[term].forms[joined] = 1.0
     for term, clue in by_term.items():
         _look_up(clue, term, corpus)
     pairs = pairwise(map(stem, said))
     phrases = {(a, b): (by_term[a], by_term[b]) for a, b in pairs if a != b and a in by_term and b in by_term}
     literals = [text.strip()] * verbatim + LITERAL.findall(text)
     literals += [clue.label for clue in by_term.values() if not clue.chunks and _may_be_part(clue.label)]
-    found = (_literal(literal, by_term, corpus) for literal in list(dict.fromkeys(literals))[:MOST_LITERALS])
+    distinct = list({literal.lower(): literal for literal in reversed(literals) if literal}.values())[::-1]
+    found = (_literal(literal, by_term, corpus) for literal in distinct[:MOST_LITERALS])
     return Query([*by_term.values(), *(clue for clue in found if clue and clue.chunks)], phrases)
+
+
+def _clues_in(text: str) -> dict[str, Clue]:
+    """By term, each weighted by its part in the sentence: things count, what to do with them hardly does."""
+    clues: dict[str, Clue] = {}
+    names = set(words(" ".join(NAME.findall(text))))
+    every = ["", *words(text), ""]
+    telling = (trio for trio in zip(every, every[1:], every[2:], strict=False) if _is_telling(trio[1]))
+    for position, (previous, word, following) in enumerate(telling):
+        if word in WEAK:
+            weight = 0.7 if previous in DETERMINERS else WEAK_WORD
+        else:
+            weight = 0.7 if following in DETERMINERS and not position else 1
+        if stem(word) not in clues or weight > clues[stem(word)].weight:
+            clues[stem(word)] = Clue(word, {stem(word): 1.0}, position, word in names, weight)
+    ordered = list(clues.items())
+    return clues if len(clues) <= MOST_WORDS else dict(ordered[: MOST_WORDS * 2 // 3] + ordered[-MOST_WORDS // 3 :])
 
 
 def _look_up(clue: Clue, term: str, corpus: Corpus) -> None:
     for form in clue.forms:
         clue.chunks.update(dict.fromkeys(corpus.postings.chunks_with(form), 1.0))
-    others = {} if term in _WEAK and term not in _ALIKE else dict.fromkeys(_ALIKE.get(term, ()), SYNONYM)
+    others = dict.fromkeys(_ALIKE.get(term, ()), SYNONYM)
     if not clue.chunks and not others:
-        others = dict.fromkeys(sorted(_respellings(clue.label) & corpus.postings.vocabulary), TYPO)
-        if (halves := WORD_AND_NUMBER.fullmatch(clue.label)) and len(number := halves[2] or halves[3]) > 1:
-            others[number] = SYNONYM
-    clue.weight = _rarity(len(clue.chunks), corpus) if clue.chunks else UNKNOWN_WORD
-    for form, strength in others.items():
+        others = _guesses(clue.label, corpus.postings.vocabulary)
+    rarity = _rarity(len(clue.chunks), corpus) if clue.chunks else UNKNOWN_WORD
+    for form, likeness in others.items():
         if form not in clue.forms and (keys := corpus.postings.chunks_with(form)):
             # A common stand-in for a rare word says no more than it would by itself.
-            clue.forms[form] = strength = strength * min(1.3, _rarity(len(keys), corpus) / clue.weight)
-            clue.chunks.update({key: min(strength, 0.95) for key in keys if clue.chunks.get(key, 0) < strength})
-            clue.forms[form] = min(strength, 0.95)
-    if term in _WEAK:
-        clue.weight *= WEAK_WORD
-    elif is_unspaced(term):
+            clue.forms[form] = strength = min(0.95, likeness * min(1.3, _rarity(len(keys), corpus) / rarity))
+            clue.chunks.update({key: strength for key in keys if clue.chunks.get(key, 0) < strength})
+    clue.weight *= rarity
+    if is_unspaced(term):
         clue.weight *= 0.7 if clue.chunks else 0.15  # most pairs of characters straddle two words
+
+
+def _guesses(word: str, vocabulary: set[str]) -> dict[str, float]:
+    """For a word that is nowhere: what it may be a slip for, a longer form of, or a number in."""
+    guesses = {word[:size]: SYNONYM for size in range(5, len(word)) if word[:size] in vocabulary}
+    if (halves := WORD_AND_NUMBER.fullmatch(word)) and len(number := halves[2] or halves[3]) > 1:
+        guesses[number] = SYNONYM
+    return guesses | dict.fromkeys(sorted(_respellings(word) & vocabulary), TYPO)
 
 
 def _literal(literal: str, by_term: dict[str, Clue], corpus: Corpus) -> Clue | None:
     """A path, an address, an identifier or a part of a hash. The chunks that hold its words are the ones to check."""
-    clue = Clue(literal.lower())
-    parts = [by_term[term].chunks for term in sequence(literal) if term in by_term and by_term[term].chunks]
+    positions = (by_term[term].position for term in sequence(literal) if term in by_term)
+    clue = Clue(literal.lower(), position=min(positions, default=0), is_name=True)
+    known = (by_term[term].chunks for term in sequence(literal) if term in by_term)
+    parts = [chunks for chunks in known if 1 in chunks.values()]
     if parts and len(sequence(literal)) == 1:
         return None
     if parts:

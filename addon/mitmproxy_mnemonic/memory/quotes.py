@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from ..wire.actions import Action
 from ..wire.entry import Entry
 from ..wire.model import Count
 from ..wire.outputs import Span, plain
 from . import context
-from .chunks import LINE
+from .chunks import lines
 from .corpus import Document
 from .rank import Match
 
@@ -17,15 +18,19 @@ SHORT_SPEECH = 600  # characters; a remark this short is quoted whole
 
 def source_of(entry: Entry) -> str:
     """Where a text came from, in a few words on one line."""
-    if action := entry.cause or next(iter(entry.actions), None):
-        subject = " ".join(plain(action.path or action.subject[: 4 * SUBJECT]).split())
-        subject = (
-            subject if len(subject) <= SUBJECT else f"…{subject[-SUBJECT:]}" if action.path else f"{subject[:SUBJECT]}…"
-        )
-        if not entry.cause:
-            return f"your call: {action.tool} {subject}".rstrip()
-        return f"output of {subject if action.kind == 'run' else f'{action.tool} {subject}'}".rstrip()
+    if entry.cause:
+        return f"output of {_described(entry.cause)}"
+    if entry.actions:
+        return f"your call of {_described(entry.actions[0])}"
     return {"user": "the user said", "assistant": "you said", "tool": "an output"}.get(entry.message.role, "a notice")
+
+
+def _described(action: Action) -> str:
+    is_command = action.kind == "run" or not action.subject.startswith(action.path)
+    subject = " ".join(plain(action.subject[: 4 * SUBJECT] if is_command or not action.path else action.path).split())
+    if len(subject) > SUBJECT:
+        subject = f"{subject[: SUBJECT // 2]}…{subject[-SUBJECT // 2 :]}" if action.path else f"{subject[:SUBJECT]}…"
+    return subject if is_command else " ".join([*action.tool[:SUBJECT].split(), subject]).rstrip()
 
 
 def label(entry: Entry, remark: str = "") -> str:
@@ -36,12 +41,7 @@ def passage(match: Match) -> list[Span]:
     """The line with what makes it an answer."""
     text = match.document.text
     if match.document.is_speech and len(text) <= SHORT_SPEECH:
-        first = (0, text.find("\n") % (len(text) + 1))
-        return (
-            [span for span in (first, *context.after(text, first)) if span[0] < span[1]]
-            if first[1] <= LINE
-            else [match.span]
-        )
+        return lines(text, 0, len(text))
     return [*match.headings, match.span, *context.sequel(text, match.span)[: 2 if match.is_code else None]]
 
 
@@ -99,9 +99,9 @@ def _quoted(text: str, spans: set[Span]) -> str:
             merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
         else:
             merged.append((start, end))
-    lines = []
+    quoted = []
     for start, end in merged:
         lead = "…" if start and text[start - 1] != "\n" else ""
         trail = "…" if text[end : end + 1] not in ("", "\n") else ""
-        lines += f"{lead}{plain(text[start:end])}{trail}".splitlines()
-    return "\n".join(f"> {line}" for line in lines)
+        quoted += f"{lead}{plain(text[start:end])}{trail}".splitlines()
+    return "\n".join(f"> {line}" for line in quoted)

@@ -6,16 +6,17 @@ from itertools import islice
 from ..wire.entry import Entry
 from ..wire.outputs import Span
 from . import context
+from .candidates import count_lines
 from .corpus import Corpus, Document
 from .fetch import NO_ROOM, listing, select, unknown
 from .query import essence, parse
 from .quotes import Quotes, passage
-from .rank import Match, count_lines, rank
+from .rank import Match, rank
 from .scope import Scope
 
 MOST_TOKENS = 1500  # beyond this, more matches only push other things out of the window
 WITH_NEIGHBOURS = 4
-SHARE = 0.4  # of the best score, below which a match is noise
+SHARE = 0.25  # of the best score, below which a match is noise
 ADVICE = 'Try fewer or other words, a file\'s path, or id="turn 1" to read a turn.'
 
 
@@ -26,8 +27,12 @@ def search(corpus: Corpus, scope: Scope, text: str, within: str, budget: int) ->
     budget, text = min(budget, MOST_TOKENS), essence(text)
     rows = ids and {scope.entries[id - 1].row for id in ids}
 
+    request = next((entry.id for entry in reversed(scope.entries) if entry.message.role == "user"), 0)
+
     def wanted(document: Document) -> bool:
-        return rows is None or document.entry.row in rows
+        if rows:
+            return document.entry.row in rows
+        return document.entry.id != request or request not in scope.whole  # the query's words come from there
 
     query = parse(text, corpus, verbatim=True)
     matches = rank(corpus, query, wanted, breadth=2)
@@ -45,13 +50,12 @@ def search(corpus: Corpus, scope: Scope, text: str, within: str, budget: int) ->
 def _quote(matches: list[Match], scope: Scope, budget: int) -> Quotes:
     quotes, seen = Quotes(scope.count), set()
     series: Counter[tuple[bytes, ...]] = Counter()
-    standing = {}
-    for match in matches:
-        content = (match.line, *(context.body(match.document.text, span) for span in match.headings))
-        if match.score >= SHARE * matches[0].score and (content not in seen or not match.is_code):
-            seen.add(content)
-            in_view = match.document.entry.id in scope.whole
-            standing[match] = match.score * 0.9 ** series[match.series] * (0.6 if in_view else 1)
+    scores = {match: match.score * (0.5 if match.document.entry.id in scope.whole else 1) for match in matches}
+    least, standing = SHARE * max(scores.values()), {}
+    for match, score in scores.items():
+        if score >= least and (match.content not in seen or not match.is_code):
+            seen.add(match.content)
+            standing[match] = score * 0.9 ** series[match.series]
             series[match.series] += 1
     best = sorted(standing, key=lambda match: -standing[match])
     for number, match in enumerate(best):

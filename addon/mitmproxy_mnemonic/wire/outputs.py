@@ -20,6 +20,8 @@ CODE = re.compile(
     r"^[\s+-]*(?:(?:def|class|import|from|return|if|elif|for|while|const|let|var|function|export|raise|throw|assert"
     r"|public|private|fn|func|await)\b.*[(=.:;{]|//|/?\*|[})])|\b(?:self|this)\.\w|(?:[({]|[)\]\w\"'];|\) ?[:{])\s*$"
 )
+ALARMS = frozenset(b"error fatal fail failed failure critical severe panic exception denied".split())
+WEIGHED = 200  # kinds of line that get a closer look, besides those with one of the ALARMS
 SAMPLE = 16_000  # characters from which a text's usual words are learnt
 SCANNED = 400_000  # characters, half from each end, in which notable lines are looked for
 
@@ -62,7 +64,8 @@ class Background:
 
     def oddness(self, line: str) -> float:
         """From 0 to 1: how far the line stands out. Where nothing repeats, nothing stands out."""
-        return self.monotony * min(1.0, len(set(wording(line)) - self.usual) / 2)
+        words = set(wording(line))
+        return self.monotony * min(1.0, len(words - self.usual) / (2 if len(words) > 2 else 1))
 
 
 def notable_lines(text: str, limit: int) -> list[Span]:
@@ -79,12 +82,14 @@ def notable_lines(text: str, limit: int) -> list[Span]:
     def merit(kind: frozenset[bytes]) -> float:
         start, end = latest[kind]
         line = unnumbered(plain(text[start : min(end, start + 400)]))
-        if CODE.search(line) and not ERROR.search(line):
+        is_error = bool(ERROR.search(line))
+        if not is_error and CODE.search(line):
             return 0
         novelty = min(3, len(kind - usual)) / math.sqrt(repeats[kind])
-        return 4 * bool(ERROR.search(line)) + novelty * (1.3 if re.search(r"\d|://", line[8:]) else 1)
+        return 4 * is_error + novelty * (1.3 if re.search(r"\d|://", line[8:]) else 1)
 
-    merits = {kind: merit(kind) for kind in latest}
+    rarest = set(sorted(latest, key=lambda kind: (kind <= usual, repeats[kind]))[:WEIGHED])
+    merits = {kind: merit(kind) for kind in latest if kind in rarest or kind & ALARMS}
     return [latest[kind] for kind in sorted(merits, key=lambda kind: -merits[kind])[:limit] if merits[kind]]
 
 
