@@ -13,6 +13,9 @@ from .limits import MAX_MESSAGES
 from .model import Json, Refusal
 from .recent import RECENT
 
+_LIMITS = ("n_predict", "max_completion_tokens", "max_output_tokens", "max_tokens")  # the first that is set wins
+_OURS = ("messages", "stream_options")  # the proxy sets these for the server, whichever API a request came by
+
 
 class Body:
     """A `parse` function takes decoded JSON and raises ValueError for what it cannot serve.
@@ -67,11 +70,11 @@ class Body:
 
     def rest(self, without: frozenset[str] = frozenset()) -> Json:
         fields = {name: self.take(name) for name in list(self._fields)}
-        return {name: value for name, value in fields.items() if name not in without}
+        return {name: value for name, value in fields.items() if name not in without and name not in _OURS}
 
-    def take_limit(self, *names: str) -> int | None:
-        """The first of these output limits that is set. For llama-server, a negative one means none."""
-        limits = [self.take(name, int) for name in names]
+    def take_limit(self) -> int | None:
+        """The output limit. For llama-server, a negative one means none."""
+        limits = [self.take(name, int) for name in _LIMITS]
         return next((limit for limit in limits if limit is not None and limit >= 0), None)
 
 

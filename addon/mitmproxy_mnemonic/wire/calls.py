@@ -68,7 +68,7 @@ class CallSorter:
             return call
         if call_id and call.id:
             return call if call_id == call.id else None
-        return None if name != call.name or (arguments.strip() and call.complete) else call
+        return None if name != call.name or (arguments.lstrip().startswith("{") and call.complete) else call
 
     def _release(self, item: Event | _Call) -> list[Event]:
         if not isinstance(item, _Call):

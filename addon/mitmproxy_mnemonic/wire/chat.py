@@ -32,7 +32,7 @@ class Chat:
                 tools=fields.take_parsed("tools", _tools),
                 model=fields.take("model", str) or "",
                 stream=bool(fields.take("stream", bool)),
-                max_tokens=fields.take_limit("n_predict", "max_completion_tokens", "max_tokens"),
+                max_tokens=fields.take_limit(),
                 options=fields.rest(),
                 session=session_of(headers),
                 echo={"include_usage": usage},

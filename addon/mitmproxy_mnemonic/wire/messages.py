@@ -33,7 +33,8 @@ from .session import session_in_user_id, session_of
 _BILLING_LINE = "x-anthropic-billing-header:"
 _BOOKKEEPING = frozenset(
     {"anthropic_beta", "anthropic_version", "betas", "cache_control", "container", "context_management"}
-    | {"diagnostics", "inference_geo", "service_tier", "speed"}
+    | {"billing_policy", "diagnostics", "fallback_credit_token", "fallbacks", "inference_geo", "resumption"}
+    | {"server_timeout_minutes", "service_tier", "speed"}
 )
 _NOT_CONTENT = ("tool_use", "tool_result", "thinking", "redacted_thinking")
 _CHOICES = {"auto": "auto", "any": "required", "none": "none"}
@@ -46,6 +47,8 @@ class Messages:
     def read(self, body: bytes, headers: Mapping[str, str]) -> Request:
         with reading(body) as fields:
             fields.refuse("mcp_servers", "the model server cannot call MCP servers; let the agent run them")
+            fields.refuse("thread", "no threads are stored here, so send the whole history in `messages`")
+            fields.refuse("compaction", "the proxy keeps the prompt small itself, so turn compaction off")
             history = fields.take_history(self.history_key, _messages)[1]
             user_id = (fields.take("metadata", dict) or {}).get("user_id")
             return Request(
@@ -53,7 +56,7 @@ class Messages:
                 tools=fields.take_parsed("tools", _tools),
                 model=fields.take("model", str) or "",
                 stream=bool(fields.take("stream", bool)),
-                max_tokens=fields.take_limit("n_predict", "max_tokens"),
+                max_tokens=fields.take_limit(),
                 options=_options(fields) | fields.rest(without=_BOOKKEEPING),
                 session=session_of(headers, session_in_user_id(user_id)),
             )

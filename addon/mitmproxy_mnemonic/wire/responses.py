@@ -31,8 +31,8 @@ from .session import session_of
 _STATELESS = "no responses are stored here, so send the whole history in `input`"
 _BOOKKEEPING = frozenset(
     {"context_management", "include", "max_tool_calls", "metadata", "safety_identifier", "service_tier", "store"}
-    | {"prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "stream_options", "truncation", "user"}
-    | {"top_logprobs"}
+    | {"prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "truncation", "user"}
+    | {"access_programs", "background_options", "image", "moderation", "storage_routing", "top_logprobs"}
 )
 
 
@@ -53,7 +53,7 @@ class Responses:
                 tools=toolbox.functions,
                 model=fields.take("model", str) or "",
                 stream=bool(fields.take("stream", bool)),
-                max_tokens=fields.take_limit("n_predict", "max_output_tokens", "max_tokens"),
+                max_tokens=fields.take_limit(),
                 options=_options(fields, choice) | fields.rest(without=_BOOKKEEPING),
                 session=session_of(headers, thread),
                 echo={"toolbox": toolbox, "tool_choice": choice or "auto"},
