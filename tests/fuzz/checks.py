@@ -1,9 +1,13 @@
 """What must hold for any input. Each target takes bytes and raises only if it has found a fault."""
 
 import json
+import tempfile
+from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
+from mitmproxy_mnemonic.server.gguf import read_header
 from mitmproxy_mnemonic.wire.events import CallArguments, CallStart, Finish, Unknown
 from mitmproxy_mnemonic.wire.model import Refusal
 from mitmproxy_mnemonic.wire.routes import DIALECTS
@@ -55,6 +59,12 @@ def check_stream(data):
         for line in dialect.writer(request).write(events).splitlines():
             assert not line or line.startswith((b"event: ", b"data: [DONE]")) or json.loads(line[6:])
         json.loads(dialect.error(refusal_of(500, data)) if refusal else dialect.writer(request).whole(events))
+
+
+def check_gguf(data):
+    with tempfile.NamedTemporaryFile(buffering=0) as file, suppress(ValueError):
+        file.write(data)
+        assert all(isinstance(key, str) for key in read_header(Path(file.name)))
 
 
 def _check_call_order(events):

@@ -63,7 +63,7 @@ def test_documents_and_found_things_keep_their_content():
     ]
     pdf = {"type": "file", "file": {"filename": "document.pdf", "file_data": "data:application/pdf;base64,BB"}}
     [message] = read("messages", user(*blocks)).messages
-    assert message.parts == ("Notes", "plain", IMAGE, pdf, "Hit", "wiki", "found", "bash")
+    assert message.parts == ("Notes", "plain", IMAGE, pdf, "Hit", "wiki", "found", "Tool available: bash")
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mitmproxy_mnemonic.wire import decoding
-from mitmproxy_mnemonic.wire.limits import MAX_MESSAGES, MAX_NESTING, MAX_VALUES
+from mitmproxy_mnemonic.wire.limits import MAX_FIELDS, MAX_MESSAGES, MAX_NESTING, MAX_VALUES
 from mitmproxy_mnemonic.wire.model import Call, Message, Refusal
 from mitmproxy_mnemonic.wire.recent import RECENT
 from mitmproxy_mnemonic.wire.routes import DIALECTS, counts_tokens, dialect_for
@@ -65,6 +65,20 @@ def test_the_cache_is_bounded_but_holds_the_latest_request_whole(api, monkeypatc
     read(api, {"role": "user", "content": "Another conversation"})
     assert RECENT.size <= 10_000
     assert read(api, *history).messages == first.messages
+
+
+@each_api
+def test_a_growing_history_keeps_its_objects_even_over_the_budget(api, monkeypatch):
+    monkeypatch.setattr(RECENT, "budget", 0)
+    history, twin, before = [HELLO], [HELLO], []
+    for number in range(60):
+        history += exchange(api, str(number)) + [HELLO] * (number % 3)
+        twin += exchange("chat", str(number)) + [HELLO] * (number % 3)
+        for _ in range(2):
+            messages = read(api, *history).messages
+            assert all(old is new for old, new in zip(before, messages, strict=False))
+            before = messages
+    assert before == read("chat", *twin).messages
 
 
 def test_the_same_bytes_are_read_by_each_api_s_own_rules():
@@ -129,6 +143,10 @@ def test_nesting_at_the_limit_is_served():
 def test_too_many_messages_are_refused_before_any_is_read(api):
     refusal = refusal_for(api, body_of(api, *[0] * (MAX_MESSAGES + 1)))
     assert (refusal.status, f"{MAX_MESSAGES:,}" in refusal.message) == (413, True)
+
+
+def test_too_many_fields_are_refused():
+    assert refusal_for("chat", body_of("chat", **{f"x{n}": 0 for n in range(MAX_FIELDS)})).status == 413
 
 
 def test_too_many_values_are_refused_but_commas_in_text_do_not_count():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -59,8 +60,7 @@ class Body:
             with blame(f"{name}[{position}]"):
                 return parse(load(items[position])), len(items[position])
 
-        seed = RECENT.seed(parse)
-        keys = [xxh3_128_digest(item, seed) for item in items]
+        keys = list(map(xxh3_128_digest, items, repeat(RECENT.seed(parse))))
         return keys, RECENT.get(keys, make)
 
     def refuse(self, name: str, reason: str) -> None:

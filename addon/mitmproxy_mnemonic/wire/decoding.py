@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from .limits import MAX_NESTING, MAX_VALUES
+from .limits import MAX_FIELDS, MAX_NESTING, MAX_VALUES
 from .model import Json, Refusal
 
 _ANY = msgspec.json.Decoder()
@@ -27,6 +27,8 @@ def split_body(body: bytes) -> Json:
         fields: Json = _decode(_FIELDS, body)
     except ValueError as error:
         raise Refusal(400, f"The request body is not a valid JSON object: {error}") from None
+    if len(fields) > MAX_FIELDS:
+        raise Refusal(413, f"The request has more than {MAX_FIELDS:,} top-level fields.")
     return fields
 
 

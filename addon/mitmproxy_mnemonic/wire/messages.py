@@ -111,7 +111,7 @@ def _parts(block: Json) -> list[Part]:
         case "search_result":
             return [field(block, "title"), field(block, "source"), *parts_of(block.get("content"), _parts)]
         case "tool_reference":  # what a tool search found; every tool is declared already
-            return [field(block, "tool_name")]
+            return [f"Tool available: {field(block, 'tool_name')}"]
     raise unsupported("a block of type", kind)
 
 

@@ -23,7 +23,7 @@ from .parts import (
     schema_format,
     unsupported,
 )
-from .recent import RECENT
+from .responses_merge import merged
 from .responses_tools import custom_arguments, flat_name, toolbox_of
 from .responses_writer import ResponsesWriter
 from .session import session_of
@@ -44,7 +44,7 @@ class Responses:
         with reading(body) as fields:
             for name in ("previous_response_id", "conversation", "prompt", "background"):
                 fields.refuse(name, _STATELESS)
-            history = _merged(*fields.take_history(self.history_key, _message, text_is_message=True))
+            history = merged(*fields.take_history(self.history_key, _message, text_is_message=True))
             toolbox = fields.take_parsed("tools", toolbox_of)
             choice = fields.take("tool_choice", str | dict)
             thread = (fields.take("client_metadata", dict) or {}).get("thread_id")
@@ -104,31 +104,6 @@ def _parts(block: Json) -> list[Part]:
         case "input_audio":
             return [{"type": kind, kind: field(block, kind, dict)}]
     raise unsupported("content of type", kind)
-
-
-def _merged(keys: list[bytes], items: list[Message]) -> list[Message]:
-    """A reply is several items here, and one message everywhere else."""
-    messages: list[Message] = []
-    runs: list[tuple[int, slice]] = []
-    start = 0
-    for end in [position for position, item in enumerate(items) if item.role != "assistant"] + [len(items)]:
-        if end - start > 1:
-            runs.append((len(messages), slice(start, end)))
-            messages.append(items[start])
-            start = end
-        messages += items[start : end + 1]
-        start = end + 1
-    replies = RECENT.get([b"".join(keys[run]) for _, run in runs], lambda number: _merge(items[runs[number][1]]))
-    for (place, _), reply in zip(runs, replies, strict=True):
-        messages[place] = reply
-    return messages
-
-
-def _merge(items: list[Message]) -> tuple[Message, int]:
-    parts = tuple(part for item in items for part in item.parts)
-    calls = tuple(call for item in items for call in item.calls)
-    reply = Message("assistant", parts, "".join(item.reasoning for item in items), calls)
-    return reply, 32 * len(items)  # the text is shared with the items, which are counted already
 
 
 def _options(fields: Body, choice: str | Json | None) -> Json:
