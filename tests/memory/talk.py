@@ -59,3 +59,9 @@ class Talk:
         tail = self.entries[len(self.entries) - shown :]
         visible = "\n".join(entry.text for entry in tail)
         return Scope(self.conversation, self.entries, {entry.id for entry in tail}, visible, count, documents)
+
+
+def log(*planted, rows=200):
+    """A monotonous log with these lines in its middle."""
+    routine = [f"{('linking', 'copying', 'hashing')[n % 3]} unit {n} ok ({n * 7 % 90} ms)" for n in range(rows)]
+    return "\n".join([*routine[: rows // 2], *planted, *routine[rows // 2 :]])

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ..wire.outputs import Span, plain, unnumbered
-from .chunks import LINE, PIECE
+from .chunks import LINE, PIECE, lines
 
-REACH = 400  # lines looked through for a header or an enclosing key
+REACH = 250  # lines looked through for a header, an enclosing key or the end of a traceback
+LONG_TABLE = 30  # rows, beyond which the header is first looked for at the top of the output
 STAMP = re.compile(r"\[[\d:. TZ-]+\] ?")
 OPENER = re.compile(r"(?:[:{\[(]|<[\w:-]+(?: [^<>]*)?(?<!/)>)\s*$|^\s*- ")
-SECTION = re.compile(r"\[+[A-Za-z][\w.\" :/-]*\]+\s*$|#{1,4} \w|diff --git |commit [0-9a-f]{7}|==> ")
+SECTION = re.compile(r"\[+[A-Za-z][\w.\" :/-]*\]+\s*$|#{1,4} \w|diff --git |commit \w{7}|==> ")
 NAME = re.compile(r"""\s*(?:- )?(?:["']?(?:name|id|key|title|host)["']? ?[:=]|<(?:name|id|key|artifactId)>)""", re.I)
 SETTING = re.compile(r"""\s*(?:- )?(?:["']?[\w.@/ -]{1,40}["']? ?[:=]|<\w)""")
 RULE = re.compile(r"[\s|+:=─┼-]+$")
@@ -119,21 +120,29 @@ def _columns(line: str) -> tuple[str, int]:
 
 def _table_header(text: str, span: Span) -> list[Span]:
     mark, columns = _columns(body(text, span))
-    if not mark:
-        return []
-    top: list[Span] = []
-    for other in islice(before(text, span), REACH):
+
+    def is_row(line: str) -> bool:
+        return abs(len(line.split()) - columns) <= columns // 2 if mark == " " else line.count(mark) == columns
+
+    def is_header(other: Span) -> bool:
+        line = body(text, other)
+        return is_row(line) and _columns(line)[0] == mark and not re.search(r"\b\d\d", line) and not RULE.match(line)
+
+    top = None
+    for number, other in enumerate(islice(before(text, span), REACH) if mark else ()):
         above = body(text, other)
-        if RULE.match(above) and above.strip():
+        if number == LONG_TABLE:
+            opening = lines(text, 0, min(span[0], 4 * LINE))[:8]
+            if header := next(filter(is_header, opening), None):
+                return [header]
+        if above.strip() and RULE.match(above):
             continue
-        if abs((len(above.split()) if mark == " " else above.count(mark)) - columns) > (columns // 2) * (mark == " "):
-            break
-        top = [other]
         if mark == " " and above.isupper() and not re.search(r"\d\d", above):
+            return [other]
+        if not is_row(above):
             break
-    else:
-        top = [(0, text.find("\n"))] if top else []
-    return [header for header in top if header[1] - header[0] <= LINE and not re.search(r"\b\d\d", body(text, header))]
+        top = other
+    return [top] if top and is_header(top) else []
 
 
 def _enclosing_in_blob(text: str, span: Span) -> list[Span]:

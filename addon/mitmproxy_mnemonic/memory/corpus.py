@@ -14,6 +14,7 @@ from .words import terms
 
 ORIGIN = 300  # characters of a command or request that describe what came of it
 KEPT_CHUNKS = 600
+REMARK = 600  # characters
 PASTED = 6000  # characters, beyond which a user's message is taken for a log or a file
 DATA_FILE = re.compile(
     r"(?:\.(?:log|txt|csv|tsv|jsonl?|ya?ml|toml|ini|cfg|conf|xml|lock|properties|out|\d+)|(?:^|/)(?:\.env.*|[^./]*))$"
@@ -30,6 +31,11 @@ class Document:
         """Said by the user or the model, rather than printed by a tool or passed to one."""
         message = self.entry.message
         return message.role != "tool" and not message.calls and (message.role != "user" or len(self.text) < PASTED)
+
+    @cached_property
+    def is_remark(self) -> bool:
+        """Speech that is short enough to be quoted whole."""
+        return self.is_speech and len(self.text) <= REMARK
 
     @cached_property
     def is_source(self) -> bool:

@@ -27,6 +27,7 @@ add put write make create use get give show take set run try see look check find
 stop note record list name quote include print report send copy paste save help work call move remove delete come turn
 file line value thing stuff way time one two three first last next new old current latest original output result code
 right wrong still kind type sort part bit little better best end long able got morning evening today job step now
+leave clean fully full issue possibly feel guess suppose believe idea sense summarise summarize explain describe
 """
 EMPTY = frozenset(_EMPTY.split())
 WEAK = frozenset(_WEAK.split())
@@ -48,7 +49,7 @@ IRREGULAR = {form: group[0] for group in _groups(_FORMS) for form in group[1:]}
 _ALIKE = """
 url link address site website endpoint uri page webpage dashboard #url | ip address addr host #ip
 email mail contact #email | version release ver #version | port listen #port
-percent percentage coverage rate ratio #percent | cost price bill spend pay charge usd dollar budget fee #money
+percent percentage coverage ratio #percent | cost price bill spend pay charge usd dollar budget fee #money
 hash sha digest checksum fingerprint sha256 md5 #hash | commit revision rev sha #hash | id identifier uuid
 host hostname server machine node box instance | error fail exception fatal crash panic wrong broke problem err
 warning warn deprecated | kill oom terminate sigkill die | duration elapsed took seconds ms latency long slow
@@ -70,22 +71,25 @@ live move home hometown | buy purchase order | trip travel vacation holiday visi
 mother mom mum | father dad | spouse wife husband partner married | sibling sister brother | pet dog cat puppy kitten
 movie film | book novel | song music band concert | food meal dish recipe cook | car vehicle | doctor physician dr
 school college university study degree graduate | favorite prefer love enjoy | hobby pastime | photo picture pic
-exercise workout gym fitness | success successful accepted succeeded passed | grandmother grandma granny | grandfather grandpa
-gift present give | learn lesson class course study | recommend suggest advise advice | hurt injure injury broke
-allergy allergic | birthday born | art painting drawing
+exercise workout gym fitness | success successful accepted succeeded passed | grandmother grandma granny
+grandfather grandpa | gift present give | learn lesson class course study | recommend suggest advise advice
+hurt injure injury broke | allergy allergic | birthday born | art painting drawing
 """
 ALIKE = _groups(_ALIKE)
 
 DETERMINERS = frozenset(["the", "a", "an", "our", "my", "your", "its", "their", "which", "this"])
-CHANGE = re.compile(r"\b(?:now|instead|actually|no longer|after all|(?:chang|mov|switch|updat|renam)\w+)\b", re.I)
+CHANGE = re.compile(
+    r"\b(?:now|instead|actually|no longer|after all|correction|(?:chang|mov|switch|updat|renam)\w+)\b", re.IGNORECASE
+)
 QUESTION = re.compile(
     r"(?:^|[.!?:,]\s+|\n)\W*(?:(?:and|so|ok|in|on|at|to|for|from|with|by) )?"
-    r"(?:what|which|when|where|who|whose|how (?:many|much|long|often|old|big|large|fast|did|was)|why (?:did|was))\b"
+    r"(?:what|which|when|where|who|whose|(?:how|why) (?:did|was)|how (?:many|much|long|often|old|big|large|fast))\b"
     r"|^\W*(?:did|was|were|has|had)\b|什么|多少|哪|何|무엇|^\W*(?:¿|quel|welche|wie viel)",
     re.IGNORECASE,
 )
 LOOKS_BACK = re.compile(
-    r"\b(?:remind me|remember|recall|earlier|previously|originally|at the (?:start|beginning)|a while (?:ago|back)"
+    r"\b(?:remind me|(?:you|we) (?:remember|recall)|earlier|previously|originally"
+    r"|at the (?:start|beginning)|a while (?:ago|back)"
     r"|(?:i|you|we|it) (?:told|said|mentioned|gave|chose|picked|decided|agreed|printed|reported|saw|got|found)"
     r"|i need the|(?:tell|give|show) (?:me|us|them|the \w+) (?:the|what|which|when|where|who|how))\b",
     re.IGNORECASE,

@@ -13,9 +13,10 @@ from itertools import combinations
 
 from ..wire.outputs import ERROR, Span, notable_lines, plain
 from . import context
-from .corpus import Corpus, Document
+from .candidates import COMMAND
+from .corpus import PASTED, Corpus, Document
 from .english import LOOKS_BACK, QUESTION
-from .query import LITERAL, Clue, Query, parse, worth
+from .query import LITERAL, Clue, Query, parse
 from .quotes import Quotes, passage
 from .rank import Match, rank
 from .scope import Evidence, Scope
@@ -36,13 +37,15 @@ class Appetite:
     """Of the best score, what any further line needs."""
     tokens: int
     """The room for further lines. The first line for each thing that is named may use the whole budget."""
+    bulk_tokens: int
+    """The room for code and long explanations, which are easily had again."""
+    bulk_floor: float
 
 
-TALK = Appetite(floor=0.3, cover=0.1, share=0.2, tokens=1000)
-ASKED = Appetite(floor=0.4, cover=0.25, share=0.35, tokens=700)
-IMPLIED = Appetite(floor=0.7, cover=0.4, share=0.55, tokens=220)
-FAILED = Appetite(floor=1.0, cover=0, share=0.9, tokens=120)
-CODE_TOKENS = 200  # source lines are easily read again, and match almost any request
+TALK = Appetite(floor=0.3, cover=0.1, share=0.2, tokens=1000, bulk_tokens=1000, bulk_floor=0.2)
+ASKED = Appetite(floor=0.4, cover=0.25, share=0.35, tokens=600, bulk_tokens=250, bulk_floor=0.5)
+IMPLIED = Appetite(floor=0.7, cover=0.4, share=0.55, tokens=220, bulk_tokens=130, bulk_floor=1.0)
+FAILED = Appetite(floor=1.0, cover=0, share=0.9, tokens=120, bulk_tokens=120, bulk_floor=0.7)
 
 
 def names_in(failure: str) -> str:
@@ -56,13 +59,16 @@ def names_in(failure: str) -> str:
 
 def gather(corpus: Corpus, scope: Scope, request: str, budget: int, *, error: bool) -> Evidence | None:
     query = parse(request, corpus)
-    appetite = FAILED if error else _appetite(request, corpus)
-    # What came after the last reply is the request itself.
     past = next((entry.id for entry in reversed(scope.entries) if entry.message.role == "assistant"), 0)
-    matches = rank(corpus, query, lambda document: past >= document.entry.id not in scope.whole)
+    matches = rank(corpus, query, lambda document: _is_hidden(document, scope, past, error))
+    # Of a paste that is too long to show, only the middle is news.
+    matches = [match for match in matches if match.order[0] <= past or not _in_view(match, match.span, scope)]
     if error:
         names = request.lower().split(" ; ")
         matches = [match for match in matches if any(name in match.line.lower() for name in names)]
+    if not matches:
+        return None
+    appetite = FAILED if error else _appetite(request, matches[0], corpus)
     leads = {match for match in matches if _is_relevant(match, query, appetite)}
     if not leads:
         return None
@@ -81,20 +87,27 @@ def gather(corpus: Corpus, scope: Scope, request: str, budget: int, *, error: bo
     return Evidence(text, quotes.lines, tuple(_reason(m) for m in chosen if m in quotes)) if text else None
 
 
-def _appetite(request: str, corpus: Corpus) -> Appetite:
-    is_question = len(request) <= SHORT_QUESTION and QUESTION.search(request)
-    is_talk = sum(document.is_speech for document in corpus.documents[-200:]) > 0.9 * len(corpus.documents[-200:])
-    if is_talk and (is_question or "?" in request or LOOKS_BACK.search(request)):
-        return TALK
-    return ASKED if is_question or LOOKS_BACK.search(request) else IMPLIED
+def _is_hidden(document: Document, scope: Scope, past: int, error: bool) -> bool:
+    """What came after entry `past` is the request, or the failure, itself."""
+    id = document.entry.id
+    return id not in scope.whole and (id <= past or (not error and len(document.text) > PASTED))
+
+
+def _appetite(request: str, best: Match, corpus: Corpus) -> Appetite:
+    asks = (len(request) <= SHORT_QUESTION and QUESTION.search(request)) or LOOKS_BACK.search(request)
+    around = corpus.entries[max(0, best.order[0] - 10) : best.order[0] + 10]
+    is_talk = all(not entry.cause for entry in around) or (best.is_talk and not best.document.is_speech)
+    return TALK if is_talk and (asks or "?" in request) else ASKED if asks else IMPLIED
 
 
 def _is_relevant(match: Match, query: Query, appetite: Appetite) -> bool:
     met = {clue: share for clue, share in match.shares.items() if share > 0.3 and clue.weight * share > 0.1}
     is_pair = any(a.forms and b.forms and abs(a.position - b.position) <= 3 for a, b in combinations(met, 2))
     is_named = any(clue.is_name and share == 1 and clue.weight > 0.5 for clue, share in met.items())
-    is_enough = is_pair or is_named or worth(match.shares) >= appetite.cover * query.weight
-    return is_enough and match.score >= appetite.floor * max(1, query.weight / 3) ** 0.3
+    is_its_source = any(share > COMMAND and clue not in match.own for clue, share in met.items())
+    is_enough = is_pair or is_named or query.cover(match.shares) >= appetite.cover * (0.6 if is_its_source else 1)
+    floor = appetite.bulk_floor if match.is_bulk else appetite.floor
+    return is_enough and match.score >= floor * math.sqrt(min(4, max(1, query.weight / 3)))
 
 
 def _is_news(match: Match, shown: list[Match]) -> bool:
@@ -110,16 +123,17 @@ def _choose(
     chosen: list[Match] = []
     covered: set[Clue] = set()
     series: Counter[tuple[bytes, ...]] = Counter()
-    pending = _distinct(match for match in matches if match in leads or match.score >= appetite.share * best)
+    further = (m for m in matches if m.score >= max(appetite.share * best, appetite.bulk_floor * m.is_bulk))
+    pending = _distinct(sorted(leads.union(further), key=matches.index))
     fresh = {match: _novelty(match, covered) for match in pending}
     while pending:
         match = max(pending, key=lambda match: match.score * (1 + fresh[match]) * 0.9 ** series[match.series])
         pending.remove(match)
-        is_new = match in leads and match.score * fresh[match] >= max(appetite.floor, 0.2 * best)
+        is_new = match in leads and fresh[match] > 0.5 and match.score * fresh[match] >= max(appetite.floor, 0.2 * best)
         if not is_new and (match.score < appetite.share * best or series[match.series] >= SERIES):
             continue
         room = budget if is_new else min(budget, appetite.tokens)
-        room = min(room, CODE_TOKENS) if match.is_code and chosen else room
+        room = min(room, appetite.bulk_tokens) if match.is_bulk and chosen else room
         spans = [
             span
             for span in passage(match)

@@ -13,7 +13,7 @@ from .corpus import Corpus
 from .folder import Folder
 from .index import DamagedIndex, Snapshot, rows_of
 from .postings import Postings
-from .query import essence, parse, telling_words
+from .query import essence, may_be_part, parse, telling_words
 from .quotes import source_of
 from .rank import rank
 from .words import stem
@@ -70,7 +70,20 @@ def _promising(folder: Folder, archive: Archive, query: str) -> list[str]:
     terms = {stem(word) for word in telling_words(query)}
     met = {name: _most_together(folder, archive, name, terms) for name in names}
     best = max(met.values())
-    return [name for name in names if met[name] == best][: None if best else 2 * FEWEST_CONVERSATIONS]
+    parts = [term for term in sorted(terms) if may_be_part(term)] if best < len(terms) else []
+    if parts and (holders := _holders(archive, parts[0])):
+        return [name for name in names if name in holders]
+    # With no word found, only a typo can still match, and that is tried in the newest few.
+    return [name for name in names if met[name] == best] if best else names[: 2 * FEWEST_CONVERSATIONS]
+
+
+def _holders(archive: Archive, part: str) -> set[str]:
+    """The index knows whole words only, so a part of a hash takes one pass over the archive."""
+    query = (
+        "SELECT DISTINCT conversation FROM entries JOIN branches ON branches.id = branch "
+        "WHERE message IN (SELECT row FROM messages WHERE CAST(body AS TEXT) LIKE ?)"
+    )
+    return {name for (name,) in archive.db.execute(query, (f"%{part}%",))}
 
 
 def _most_together(folder: Folder, archive: Archive, conversation: str, terms: set[str]) -> int:

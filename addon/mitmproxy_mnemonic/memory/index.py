@@ -19,11 +19,13 @@ from .archive import Archive
 from .chunks import chunk_terms, key_of
 from .folder import Folder
 
-with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
-    from whoosh.analysis import SpaceSeparatedTokenizer
-    from whoosh.fields import ID, STORED, Schema
-    from whoosh.filedb.filestore import FileStorage
-    from whoosh.util.filelock import FileLock
+# Whoosh loads most of its modules late, and Python warns about their syntax when it first compiles them.
+warnings.filterwarnings("ignore", category=SyntaxWarning, module=".*whoosh")
+
+from whoosh.analysis import SpaceSeparatedTokenizer  # noqa: E402
+from whoosh.fields import ID, STORED, Schema  # noqa: E402
+from whoosh.filedb.filestore import FileStorage  # noqa: E402
+from whoosh.util.filelock import FileLock  # noqa: E402
 
 FORMAT = 1
 BATCH = 500_000  # characters in one commit

@@ -4,6 +4,7 @@ import math
 import re
 import string
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -17,6 +18,7 @@ MOST_LITERALS = 8
 LONG = 1200  # characters; of a longer request, the ends and the notable lines are read
 SYNONYM, TYPO, WEAK_WORD, UNKNOWN_WORD = 0.55, 0.8, 0.3, 0.6
 LITERAL = re.compile(r"[A-Za-z0-9]+(?:[-_./:@]+[A-Za-z0-9]+)+|\b[a-z]+[A-Z]\w+|\b(?:[A-Z][a-z]+){2,}\b", re.ASCII)
+CLAUSE_END = re.compile(r"[,;:.!?]\s|\n| and |[，、；。]")
 NAME = re.compile(rf"{LITERAL.pattern}|\b(?!OK)[A-Z]{{3,}}\b|\b\w*\d\w\w+|`[^`\n]+`", re.ASCII)
 
 _ALIKE: dict[str, list[str]] = defaultdict(list)
@@ -34,6 +36,7 @@ class Clue:
     """The terms that count as this word, each with how well. A literal has none."""
     position: int = 0
     """Among the query's telling words."""
+    clause: int = 0
     is_name: bool = False
     """An identifier, an acronym or a number, which needs no second word to be meant."""
     weight: float = 0
@@ -63,6 +66,15 @@ class Query:
     @property
     def weight(self) -> float:
         return sum(clue.weight for clue in self.clues if clue.forms)
+
+    def cover(self, shares: Shares) -> float:
+        """The largest part of any one clause that is met. Each item of a list is a clause."""
+        covers = [0.0]
+        for number in {clue.clause for clue in shares if clue.forms}:
+            clause = [clue for clue in self.clues if clue.forms and clue.clause == number]
+            met = sum(clue.weight * shares.get(clue, 0) for clue in clause)
+            covers.append(met / max(1, sum(clue.weight for clue in clause)))
+        return max(*covers, worth(shares) / max(self.weight, 0.01))
 
 
 def essence(request: str) -> str:
@@ -98,7 +110,7 @@ def parse(text: str, corpus: Corpus, *, verbatim: bool = False) -> Query:
     pairs = pairwise(map(stem, said))
     phrases = {(a, b): (by_term[a], by_term[b]) for a, b in pairs if a != b and a in by_term and b in by_term}
     literals = [text.strip()] * verbatim + LITERAL.findall(text)
-    literals += [clue.label for clue in by_term.values() if not clue.chunks and _may_be_part(clue.label)]
+    literals += [clue.label for clue in by_term.values() if not clue.chunks and may_be_part(clue.label)]
     distinct = list({literal.lower(): literal for literal in reversed(literals) if literal}.values())[::-1]
     found = (_literal(literal, by_term, corpus) for literal in distinct[:MOST_LITERALS])
     return Query([*by_term.values(), *(clue for clue in found if clue and clue.chunks)], phrases)
@@ -108,17 +120,22 @@ def _clues_in(text: str) -> dict[str, Clue]:
     """By term, each weighted by its part in the sentence: things count, what to do with them hardly does."""
     clues: dict[str, Clue] = {}
     names = set(words(" ".join(NAME.findall(text))))
-    every = ["", *words(text), ""]
-    telling = (trio for trio in zip(every, every[1:], every[2:], strict=False) if _is_telling(trio[1]))
-    for position, (previous, word, following) in enumerate(telling):
+    for position, (clause, previous, word, following) in enumerate(_in_context(text)):
         if word in WEAK:
             weight = 0.7 if previous in DETERMINERS else WEAK_WORD
         else:
             weight = 0.7 if following in DETERMINERS and not position else 1
         if stem(word) not in clues or weight > clues[stem(word)].weight:
-            clues[stem(word)] = Clue(word, {stem(word): 1.0}, position, word in names, weight)
+            clues[stem(word)] = Clue(word, {stem(word): 1.0}, position, clause, word in names, weight)
     ordered = list(clues.items())
     return clues if len(clues) <= MOST_WORDS else dict(ordered[: MOST_WORDS * 2 // 3] + ordered[-MOST_WORDS // 3 :])
+
+
+def _in_context(text: str) -> Iterator[tuple[int, str, str, str]]:
+    """Each telling word, after the number of its clause and between its neighbours."""
+    for number, clause in enumerate(CLAUSE_END.split(text)):
+        every = ["", *words(clause), ""]
+        yield from ((number, *trio) for trio in zip(every, every[1:], every[2:], strict=False) if _is_telling(trio[1]))
 
 
 def _look_up(clue: Clue, term: str, corpus: Corpus) -> None:
@@ -163,7 +180,7 @@ def _literal(literal: str, by_term: dict[str, Clue], corpus: Corpus) -> Clue | N
     return clue
 
 
-def _may_be_part(word: str) -> bool:
+def may_be_part(word: str) -> bool:
     return (len(word) >= 5 and not word.isalpha()) or (len(word) == 1 and is_unspaced(word))
 
 

@@ -13,7 +13,6 @@ from .corpus import Document
 from .rank import Match
 
 SUBJECT = 70
-SHORT_SPEECH = 600  # characters; a remark this short is quoted whole
 
 
 def source_of(entry: Entry) -> str:
@@ -40,7 +39,7 @@ def label(entry: Entry, remark: str = "") -> str:
 def passage(match: Match) -> list[Span]:
     """The line with what makes it an answer."""
     text = match.document.text
-    if match.document.is_speech and len(text) <= SHORT_SPEECH:
+    if match.document.is_remark:
         return lines(text, 0, len(text))
     return [*match.headings, match.span, *context.sequel(text, match.span)[: 2 if match.is_code else None]]
 

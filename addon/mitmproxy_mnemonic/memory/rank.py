@@ -7,7 +7,7 @@ how likely such a line is to be worth remembering. A rare word alone scores abou
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise, product
+from itertools import islice, pairwise, product
 
 from ..wire.outputs import CODE, Span, plain, wording
 from . import context
@@ -27,6 +27,7 @@ LEADS = 5
 VALUE = re.compile(r"\d|://|[=:] ?\S")
 PARTICULAR = re.compile(r"\d|[a-z] [A-Z][a-z]|\w[/@_]\w|[`\"]")
 CONSTANT = re.compile(r"""(?:\w+ ){0,3}[A-Z_]{3,}\b.*= ?["'\d]|.*\b(?:TODO|FIXME|NOTE)\b""")
+SPOKEN = re.compile(r"(?:[\[(].{0,40}[\])] )?[A-Z][a-z]+: (?:\S+ ){3,}\S+[.?!\]]")
 KEY = re.compile(r"(?:[\[(][^\])]{0,40}[\])] ?)?\W{0,3}([\w. -]{1,30}?)\W? ?[:=]")
 
 _EMPTY = frozenset(map(stem, EMPTY))
@@ -48,6 +49,18 @@ class Match:
     @property
     def order(self) -> tuple[int, int]:
         return self.document.entry.id, self.span[0]
+
+    @property
+    def is_talk(self) -> bool:
+        """A short message, or a line of a transcript."""
+        return self.document.is_remark or bool(SPOKEN.fullmatch(self.line))
+
+    @property
+    def is_bulk(self) -> bool:
+        """Code, or a line of some long explanation. There is much of it, and it shares words with any request."""
+        document = self.document
+        is_prose = (document.is_speech and not document.is_remark) or (document.entry.actions and not document.path)
+        return bool(self.is_code or is_prose) and not CONSTANT.match(self.line) and not self.is_talk
 
     @cached_property
     def series(self) -> tuple[bytes, ...]:
@@ -74,7 +87,7 @@ def _sorted(matches: list[Match]) -> list[Match]:
 
 def _weigh(document: Document, span: Span, around: Shares, query: Query) -> Match:
     text, line = document.text, context.body(document.text, span).strip()
-    is_code = not document.is_speech and bool(CODE.search(line))
+    is_code = not document.is_remark and bool(CODE.search(line))
     headings = [] if is_code or document.is_speech else context.headings(text, span)
     own = _shares(text[span[0] : span[1]], query)
     above = _shares("\n".join(text[start:end] for start, end in headings), query)
@@ -107,11 +120,12 @@ def _focused(shares: Shares) -> float:
 
 def _prior(document: Document, line: str, is_code: bool) -> float:
     """How likely such a line is to be worth remembering, whatever the query."""
-    if document.is_speech:
-        only_asks = line.endswith("?") and not re.search(r"[.!] ", line)
-        return (1.25 if PARTICULAR.search(line) else 1.05) * (0.8 if only_asks else 1)
     if is_code or document.is_source:
         return 1 if CONSTANT.match(line) else 0.6
+    if document.is_speech:
+        only_asks = line.endswith("?") and not re.search(r"[.!] ", line)
+        weight = 1 if document.is_remark or document.entry.message.role == "user" else 0.8
+        return weight * (1.25 if PARTICULAR.search(line) else 1.05) * (0.8 if only_asks else 1)
     if document.entry.actions and not document.path:
         return 0.8
     return (1 if VALUE.search(line) else 0.85) * (1 + 0.6 * document.background.oddness(line))
@@ -130,7 +144,7 @@ def _lift_corrections(matches: list[Match]) -> None:
 def _with_exchanges(matches: list[Match], corpus: Corpus, query: Query, wanted: Wanted) -> list[Match]:
     """In talk, the answer is often in the remark before or after the one that has the words."""
     places = {(match.document, match.span): match for match in matches}
-    leads = [(match, match.score) for match in matches[:LEADS] if match.document.is_speech]
+    leads = [(match, match.score) for match in matches[:LEADS] if match.is_talk]
     for (lead, score), (step, factor) in product(leads, EXCHANGE.items()):
         document, span = _remark_near(lead, step, corpus) or (None, (0, 0))
         if document and wanted(document):
@@ -142,7 +156,11 @@ def _with_exchanges(matches: list[Match], corpus: Corpus, query: Query, wanted: 
 
 
 def _remark_near(lead: Match, step: int, corpus: Corpus) -> tuple[Document, Span] | None:
-    """The nearest line of another message, if nothing but talk lies between."""
+    """Another line of a transcript, or the nearest line of another message if nothing but talk lies between."""
+    if not lead.document.is_remark:
+        onward = (context.after if step > 0 else context.before)(lead.document.text, lead.span)
+        span = next(islice((span for span in onward if span[0] < span[1]), abs(step) - 1, None), None)
+        return (lead.document, span) if span else None
     index = lead.document.entry.id - 1
     first, last = sorted((index, index + step))
     stretch = corpus.documents[max(0, first) : last + 1]

@@ -54,7 +54,8 @@ class Memory:
 
         def work() -> str:
             if query and id not in scope.documents:
-                return search(self._corpus(scope), scope, query, id, budget)
+                within = id if any(map(str.isdigit, id)) else ""  # small models fill it with "none" or "all"
+                return search(self._corpus(scope), scope, query, within, budget)
             return fetch(scope, id, budget) if id else USAGE
 
         results = (await self._run(work), NO_ROOM, "No room.")

@@ -6,6 +6,7 @@ endings are dropped. Scripts without spaces give overlapping pairs of characters
 
 import re
 import unicodedata
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import chain, pairwise
 
@@ -15,6 +16,7 @@ from ..wire.outputs import plain
 from .english import IRREGULAR
 
 LONGEST = 130  # a SHA-512 in hex is a term; a longer run is noise
+CACHED = 40  # bytes
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 RUN = re.compile(rf"([{UNSPACED}]+)|([^\W_{UNSPACED}]+)")
 HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z]{2})")
@@ -32,6 +34,8 @@ KINDS = {
     "#money": re.compile(r"\$\d[\d.,]"),
 }
 
+type Analysis = Callable[[bytes], tuple[str, ...]]
+
 _SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() or chr(byte) in "_-" else 32 for byte in range(256))
 _stemmer = Stemmer.Stemmer("english", 0)
 
@@ -42,7 +46,7 @@ def stem(word: str) -> str:
 
 def terms(text: str) -> set[str]:
     text = plain(text)
-    found = set(chain.from_iterable(map(_terms_of, _tokens(text))))
+    found = set(_each(_terms_of, _cached_terms, text))
     found.update(kind for kind, pattern in KINDS.items() if pattern.search(text))
     return found
 
@@ -54,7 +58,7 @@ def words(text: str) -> list[str]:
 
 def sequence(text: str) -> list[str]:
     """The stems of `words`."""
-    return list(chain.from_iterable(map(_stems, _tokens(plain(text)))))
+    return list(_each(_stems, _cached_stems, plain(text)))
 
 
 def is_unspaced(word: str) -> bool:
@@ -63,6 +67,11 @@ def is_unspaced(word: str) -> bool:
 
 def _tokens(text: str) -> list[bytes]:
     return text.encode(errors="replace").translate(_SEPARATORS).split()
+
+
+def _each(analyse: Analysis, cached: Analysis, text: str) -> Iterator[str]:
+    """Long tokens, such as blobs and whole Chinese sentences, seldom recur and would bloat the cache."""
+    return chain.from_iterable([(cached if len(token) <= CACHED else analyse)(token) for token in _tokens(text)])
 
 
 def _unaccented(token: bytes) -> str:
@@ -80,12 +89,10 @@ def _parts(token: bytes) -> list[str]:
     return parts
 
 
-@lru_cache(1 << 13)
 def _stems(token: bytes) -> tuple[str, ...]:
     return tuple(map(stem, _parts(token)))
 
 
-@lru_cache(1 << 15)
 def _terms_of(token: bytes) -> tuple[str, ...]:
     if token.isdigit():
         return (token[:LONGEST].decode(),)
@@ -103,3 +110,6 @@ def _terms_of(token: bytes) -> tuple[str, ...]:
         if token.isalnum():
             found.append(stem(token.decode().lower()))
     return tuple(found)
+
+
+_cached_terms, _cached_stems = lru_cache(1 << 15)(_terms_of), lru_cache(1 << 13)(_stems)

@@ -11,7 +11,7 @@ type Span = tuple[int, int]
 COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 LINE_NUMBER = re.compile(r" *\d+(?:[\t→]|[:|](?: |$))")
 ERROR = re.compile(
-    r"\b(?:ERROR|FATAL|FAIL(?:ED|URE)?|CRITICAL|SEVERE|PANIC)\b(?![_(])|\bERR!|Segmentation fault|Traceback \(most"
+    r"\b(?:ERROR|FATAL|FAIL(?:ED|URE)?|CRITICAL|SEVERE|PANIC)\b(?![(]| = )|\bERR!|Segmentation fault|Traceback \(most"
     r"|^\W*(?:[\w.]*(?:Error|Exception)(?: \[\w+\])?: |(?:[Ee]rror|[Ff]atal|panic)(?:\[\w+\]| \w+)?: )"
     r"|[:-] (?:fatal )?error(?: \w+)?: |: (?:command )?not found$|: No such file or directory|[Pp]ermission denied"
     r"|^Exception in thread |^Caused by: |\*\*\* .*Error \d|level=(?:error|fatal)|\[(?:error|crit|emerg)\]"
@@ -97,7 +97,7 @@ def _scanned_lines(text: str) -> Iterator[tuple[int, str]]:
     parts = [(0, text)]
     if len(text) > SCANNED:
         tail = text.find("\n", -SCANNED // 2) + 1 or len(text)
-        parts = [(0, text[: SCANNED // 2]), (tail, text[tail:])]
+        parts = [(0, text[: SCANNED // 2].rpartition("\n")[0] or text[: SCANNED // 2]), (tail, text[tail:])]
     for start, part in parts:
         for line in part.split("\n"):
             yield start, line
