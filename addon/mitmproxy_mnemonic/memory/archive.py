@@ -25,7 +25,7 @@ CREATE TABLE conversations (id TEXT PRIMARY KEY, title TEXT NOT NULL, started RE
 CREATE TABLE branches (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     conversation TEXT NOT NULL REFERENCES conversations ON DELETE CASCADE,
-    scope BLOB NOT NULL,
+    scope BLOB NOT NULL,  -- a digest of the agent's session id and tool names
     base INTEGER NOT NULL,  -- entries up to here are from before the agent's own compaction
     updated REAL NOT NULL
 );
@@ -131,6 +131,10 @@ class Archive:
             (target, findable, source, length),
         )
 
+    def copy_marks(self, source: int, target: int, length: int) -> None:
+        query = "INSERT INTO marks SELECT ?, at, body FROM marks WHERE branch = ? AND at <= ? ORDER BY rowid"
+        self.db.execute(query, (target, source, length))
+
     def put_entry(self, branch: int, entry: Entry, chain: bytes) -> None:
         self._insert("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?)", branch, entry.id, chain, entry.row)
 
@@ -143,8 +147,8 @@ class Archive:
     def drop_marks(self, branch: int, after: int) -> None:
         self.db.execute("DELETE FROM marks WHERE branch = ? AND at > ?", (branch, after))
 
-    def touch(self, branch: int) -> None:
-        self.db.execute("UPDATE branches SET updated = ? WHERE id = ?", (time.time(), branch))
+    def touch(self, branch: int, scope: bytes) -> None:
+        self.db.execute("UPDATE branches SET updated = ?, scope = ? WHERE id = ?", (time.time(), scope, branch))
 
     def branch_with(self, chain: bytes) -> Branch | None:
         return self._latest("id IN (SELECT branch FROM entries WHERE chain = ?)", chain)

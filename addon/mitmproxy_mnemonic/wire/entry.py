@@ -1,20 +1,22 @@
 """A message in its place in a conversation."""
 
 from functools import cached_property
+from itertools import islice
 
 from msgspec import Struct
 
 from .actions import Action, action_of
 from .model import Message
+from .reminders import split_reminders
 
-LOOK_BACK = 256  # more results than any batch of parallel calls has
+LOOK_BACK = 1024  # more results than any batch of parallel calls has
 
 
 class Entry(Struct, eq=False, dict=True):
     id: int
     """What receipts and `recall` call it: its position, from 1. The leading system prompt has none."""
     turn: int
-    """From 1. A user message opens a turn, unless it follows another."""
+    """From 1. A user's request opens a turn, unless it follows another."""
     message: Message
     cause: Action | None = None
     """For a tool result, the call that it answers."""
@@ -29,6 +31,20 @@ class Entry(Struct, eq=False, dict=True):
     def text(self) -> str:
         return full_text(self.message)
 
+    @cached_property
+    def words(self) -> str:
+        """What the user wrote, without the agent's reminders. Empty for other roles."""
+        return split_reminders(self.message.text)[1] if self.message.role == "user" else ""
+
+    @cached_property
+    def asks(self) -> bool:
+        return self.message.role == "user" and bool(self.words or self.message.media or not self.message.text.strip())
+
+    @property
+    def is_notice(self) -> bool:
+        """The agent speaking for itself: a system message in mid-history, or nothing but reminders."""
+        return self.message.role in ("system", "user") and not self.asks
+
 
 def full_text(message: Message) -> str:
     """What is searched and fetched: reasoning, text and call arguments. For an output, exactly the output."""
@@ -42,20 +58,16 @@ def follow(entries: list[Entry], message: Message, row: int = 0) -> Entry:
     """The entry that `message` becomes when it comes after `entries`."""
     if not entries:
         return Entry(1, 1, message, row=row)
-    last = entries[-1]
-    opens_turn = message.role == "user" and last.message.role != "user" and not _only_notices_since_user(entries)
-    return Entry(last.id + 1, last.turn + opens_turn, message, _cause(entries, message), row)
-
-
-def _only_notices_since_user(entries: list[Entry]) -> bool:
-    roles = (entry.message.role for entry in reversed(entries[-LOOK_BACK:]))
-    return next((role for role in roles if role != "system"), "user") == "user"
+    entry = Entry(entries[-1].id + 1, entries[-1].turn, message, _cause(entries, message), row)
+    if entry.asks:
+        entry.turn += next((not earlier.asks for earlier in reversed(entries) if not earlier.is_notice), False)
+    return entry
 
 
 def _cause(entries: list[Entry], message: Message) -> Action | None:
     if message.role != "tool":
         return None
-    for entry in reversed(entries[-LOOK_BACK:]):
+    for entry in islice(reversed(entries), LOOK_BACK):
         if entry.message.role == "assistant":
             pairs = zip(entry.message.calls, entry.actions, strict=True)
             return next((action for call, action in pairs if call.id == message.call_id), None)

@@ -1,0 +1,153 @@
+"""Splits a conversation into exchanges, the units that stay or leave whole, and says what each is worth.
+
+Worth is per token, from 1 down to 0. It fades with the work done since, and work on a file renews everything about
+that file, so the working set leaves last.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+from ..wire.entry import Entry
+from ..wire.marks import Cut
+from ..wire.reminders import split_reminders
+from .receipts import excerpt, receipt
+from .sheet import WHOLE, Form, Sheet
+
+REACH = 400  # entries this far back may return to the prompt
+STEP_CHARACTERS = 3000  # one large output does not make everything before it old
+MEMORY = 3.0  # worth falls to 1/e after this many characters of later work per token of room
+OUTPUT_WORTH = 0.6
+READ_WORTH = 0.9
+READ_HEAT = 0.3
+EDIT_HEAT = 0.3
+FILE_MEMORY = 6.0
+FILE_AGEING = 20.0
+SUPERSEDED_WORTH = 0.05
+LARGE_SHARE = 0.25  # of the room; a larger output is worth less per token, as only a part of it will be used
+
+
+@dataclass(eq=False)
+class Exchange:
+    """A user's request, or a reply with its results; in both cases with the agent's notices that follow."""
+
+    ids: list[int]
+    worth: float = 0.0
+    text_worth: dict[int, float] = field(default_factory=dict)
+    needs: list["Exchange"] = field(default_factory=list)
+    """Its turn's request and last reply, without which the roles would not alternate."""
+
+
+def exchanges_of(sheet: Sheet, cut: Cut, room: int) -> list[Exchange]:
+    """Those that are in view or recent, and always the opening and the current request, in order."""
+    start = max(sheet.base + 1, sheet.length - REACH)
+    anchors = {sheet.base + 1, max(sheet.last_request, sheet.base + 1), *cut.kept, *range(start, sheet.length + 1)}
+    found: dict[int, Exchange] = {}
+    covered = 0
+    for id in sorted(anchors):
+        if id > covered:
+            exchange = _around(sheet, id)
+            found[exchange.ids[0]], covered = exchange, exchange.ids[-1]
+    _link(sheet, found)
+    exchanges = [found[id] for id in sorted(found)]
+    _appraise(sheet, exchanges, room)
+    return exchanges
+
+
+def slim_form(sheet: Sheet, id: int, room: int) -> Form:
+    """The least that is shown of an entry while its exchange stays."""
+    entry, bare = sheet[id], Form(bare=True)
+    if entry.message.role == "assistant":
+        slim = bare
+    elif entry.message.role == "tool":
+        slim = Form(receipt(sheet, entry), True) if len(entry.text) > 240 or entry.message.media else bare
+    elif len(entry.text) > room // 12 or entry.message.media:
+        slim = Form(excerpt(sheet, entry, room // 12), True)
+    else:
+        slim = bare
+    return slim if sheet.tokens(id, slim) < sheet.tokens(id) - 8 else WHOLE
+
+
+def first_request_form(sheet: Sheet, id: int, tokens: int) -> Form:
+    """Once its turn is over, the first request may shrink, but not the instructions that came inside it."""
+    entry = sheet[id]
+    reminders, words = split_reminders(entry.message.text)
+    short = excerpt(sheet, entry, tokens, words)
+    return WHOLE if short == words and not entry.message.media else Form(f"{reminders}\n{short}".lstrip(), True)
+
+
+def _opens(sheet: Sheet, id: int) -> bool:
+    entry = sheet[id]
+    return entry.message.role == "assistant" or id == sheet.base + 1 or entry.turn != sheet[id - 1].turn
+
+
+def _around(sheet: Sheet, id: int) -> Exchange:
+    if id in sheet.opening:
+        return Exchange(list(sheet.opening))
+    first = next(i for i in range(id, sheet.base, -1) if _opens(sheet, i))
+    end = next((i for i in range(id + 1, sheet.length + 1) if _opens(sheet, i)), sheet.length + 1)
+    return Exchange(list(range(first, end)))
+
+
+def _link(sheet: Sheet, found: dict[int, Exchange]) -> None:
+    frames: dict[int, list[Exchange]] = {}
+    for exchange in list(found.values()):
+        id = exchange.ids[0]
+        turn = sheet[id].turn
+        if turn not in frames:
+            first = next((i + 1 for i in range(id, sheet.base, -1) if sheet[i].turn != turn), sheet.base + 1)
+            last = next((i - 1 for i in range(id, sheet.length + 1) if sheet[i].turn != turn), sheet.length)
+            request, closing = _around(sheet, first), _around(sheet, last)
+            ends = [request] if sheet[closing.ids[0]].message.calls else [request, closing]
+            frames[turn] = list({e.ids[0]: found.setdefault(e.ids[0], e) for e in ends}.values())
+    for id, exchange in found.items():
+        exchange.needs = [other for other in frames[sheet[id].turn] if other is not exchange]
+
+
+def _appraise(sheet: Sheet, exchanges: list[Exchange], room: int) -> None:
+    ages = _ages(sheet, exchanges)
+    heat = _heat(sheet, exchanges, ages, room)
+    later_outputs: dict[tuple[str, str], int] = {}
+    rewritten: set[str] = set()
+    for exchange in reversed(exchanges):
+        recency = exchange.worth = math.exp(-ages[exchange] / (MEMORY * room))
+        for entry in map(sheet.__getitem__, reversed(exchange.ids)):
+            worth = recency * (1 if entry.asks else OUTPUT_WORTH)
+            if cause := entry.cause:
+                repeat = later_outputs.get((cause.tool, cause.subject), 0) if cause.kind in ("read", "run") else 0
+                if cause.path in rewritten or 2 * repeat > len(entry.text):
+                    worth *= SUPERSEDED_WORTH
+                elif cause.path:
+                    renewed = heat[cause.path] * math.exp(-ages[exchange] / (FILE_AGEING * room))
+                    exchange.worth = max(exchange.worth, renewed)
+                    worth = max(recency * READ_WORTH, renewed) if cause.kind == "read" else worth
+                later_outputs.setdefault((cause.tool, cause.subject), len(entry.text))
+                if cause.kind == "write":
+                    rewritten.add(cause.path)
+            exchange.text_worth[entry.id] = worth * _size_discount(entry, room)
+
+
+def _ages(sheet: Sheet, exchanges: list[Exchange]) -> dict[Exchange, int]:
+    """Characters of later work."""
+    ages, age, later_id = {}, 0, sheet.length + 1
+    for exchange in reversed(exchanges):
+        age += (later_id - exchange.ids[-1] - 1) * STEP_CHARACTERS // 4
+        ages[exchange], later_id = age, exchange.ids[0]
+        age += sum(min(len(sheet[id].text), STEP_CHARACTERS) for id in exchange.ids)
+    return ages
+
+
+def _heat(sheet: Sheet, exchanges: list[Exchange], ages: dict[Exchange, int], room: int) -> dict[str, float]:
+    """How likely each file is to be worked on again. Every read and edit adds to it, and a recent one adds more."""
+    heat: dict[str, float] = {}
+    for exchange in exchanges:
+        for cause in (sheet[id].cause for id in exchange.ids):
+            if cause and cause.path:
+                added = (READ_HEAT if cause.kind == "read" else EDIT_HEAT) * math.exp(
+                    -ages[exchange] / (FILE_MEMORY * room)
+                )
+                heat[cause.path] = 1 - (1 - heat.get(cause.path, 0)) * (1 - added)
+    return heat
+
+
+def _size_discount(entry: Entry, room: int) -> float:
+    return min(1.0, math.sqrt(4 * LARGE_SHARE * room / (len(entry.text) + 1)))
