@@ -16,6 +16,7 @@ ORIGIN = 300  # characters of a command or request that describe what came of it
 KEPT_CHUNKS = 600
 REMARK = 600  # characters
 PASTED = 6000  # characters, beyond which a user's message is taken for a log or a file
+FLAG = re.compile(r" --?[\w-]+")  # says how a command ran, not what it was
 DATA_FILE = re.compile(
     r"(?:\.(?:log|txt|csv|tsv|jsonl?|ya?ml|toml|ini|cfg|conf|xml|lock|properties|out|\d+)|(?:^|/)(?:\.env.*|[^./]*))$"
 )
@@ -141,5 +142,5 @@ class Corpus:
         self.size += len(document.chunks)
         for term in asked:
             self.by_request[term].append(entry.id)
-        for term in terms(entry.cause.subject[:ORIGIN] if entry.cause else document.path):
+        for term in terms(FLAG.sub("", entry.cause.subject[:ORIGIN]) if entry.cause else document.path):
             self.by_command[term].append(entry.id)

@@ -100,5 +100,6 @@ def _scanned_lines(text: str) -> Iterator[tuple[int, str]]:
         parts = [(0, text[: SCANNED // 2].rpartition("\n")[0] or text[: SCANNED // 2]), (tail, text[tail:])]
     for start, part in parts:
         for line in part.split("\n"):
-            yield start, line
+            if line:
+                yield start, line
             start += len(line) + 1
