@@ -34,7 +34,7 @@ def candidates(corpus: Corpus, query: Query, wanted: Wanted, breadth: float) -> 
     chosen = {place: lines[place] for place in _best_lines(lines, int(LINES * breadth))}
     for document in _best_outputs(corpus, origins, wanted):
         for span in document.notable:
-            lift = 1 + (STANDS_FOR_OUTPUT - 1) * document.background.oddness(document.text[span[0] : span[1]])
+            lift = 1 + (STANDS_FOR_OUTPUT - 1) * document.prominence(span)
             origin = {clue: share * lift for clue, share in origins[document.entry.id].items()}
             chosen[document, span] = merged(lines.get((document, span), {}), origin)
     return chosen

@@ -14,6 +14,7 @@ from .words import terms
 
 ORIGIN = 300  # characters of a command or request that describe what came of it
 KEPT_CHUNKS = 600
+BRIEF = 300  # characters
 REMARK = 600  # characters
 PASTED = 6000  # characters, beyond which a user's message is taken for a log or a file
 FLAG = re.compile(r" --?[\w-]+")  # says how a command ran, not what it was
@@ -58,6 +59,10 @@ class Document:
         """The errors, the rare lines and the last line, where a summary tends to be."""
         last = lines(self.text, *self.chunks[-1])[-1:] if self.chunks else []
         return [(start, end) for start, end in notable_lines(self.text, 8) + last if end - start <= LINE]
+
+    def prominence(self, span: Span) -> float:
+        """From 0 to 1: how well a line stands for the whole output. In a short one, every line does."""
+        return 1 if len(self.text) <= BRIEF else self.background.oddness(self.text[span[0] : span[1]])
 
     def key_at(self, offset: int) -> int:
         return key_of(self.entry.row, bisect_right(self.chunks, offset, key=lambda span: span[0]) - 1)

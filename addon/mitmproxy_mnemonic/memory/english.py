@@ -27,10 +27,16 @@ add put write make create use get give show take set run try see look check find
 stop note record list name quote include print report send copy paste save help work call move remove delete come turn
 file line value thing stuff way time one two three first last next new old current latest original output result code
 right wrong still kind type sort part bit little better best end long able got morning evening today job step now
-leave clean fully full issue possibly feel guess suppose believe idea sense summarise summarize explain describe
+properly correctly simply quickly probably possibly
+leave clean fully full issue feel guess suppose believe idea sense summarise summarize explain describe
 """
 EMPTY = frozenset(_EMPTY.split())
-WEAK = frozenset(_WEAK.split())
+_WEAK_WORDS = frozenset(_WEAK.split())
+
+
+def is_weak(word: str) -> bool:
+    return word in _WEAK_WORDS or word.removesuffix("s") in _WEAK_WORDS
+
 
 _FORMS = """
 go went gone | run ran | write wrote written | build built | send sent | take took taken | make made | find found
@@ -81,6 +87,7 @@ DETERMINERS = frozenset(["the", "a", "an", "our", "my", "your", "its", "their", 
 CHANGE = re.compile(
     r"\b(?:now|instead|actually|no longer|after all|correction|(?:chang|mov|switch|updat|renam)\w+)\b", re.IGNORECASE
 )
+PERSONAL = re.compile(r"\b(?:my|i (?:said|told|asked|mentioned|gave|wanted|prefer))\b", re.IGNORECASE)
 QUESTION = re.compile(
     r"(?:^|[.!?:,]\s+|\n)\W*(?:(?:and|so|ok|in|on|at|to|for|from|with|by) )?"
     r"(?:what|which|when|where|who|whose|(?:how|why) (?:did|was)|how (?:many|much|long|often|old|big|large|fast))\b"

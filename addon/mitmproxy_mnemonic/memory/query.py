@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from ..wire.outputs import notable_lines, plain
 from .corpus import Corpus
-from .english import ALIKE, DETERMINERS, EMPTY, WEAK
+from .english import ALIKE, DETERMINERS, EMPTY, PERSONAL, is_weak
 from .words import WORD_AND_NUMBER, is_unspaced, sequence, stem, words
 
 MOST_WORDS = 32
@@ -62,6 +62,8 @@ class Query:
     clues: list[Clue]
     phrases: dict[tuple[str, str], tuple[Clue, Clue]]
     """Terms that stand side by side in the query."""
+    is_personal: bool
+    """It speaks of something that is the user's own, or that the user said."""
 
     @property
     def weight(self) -> float:
@@ -90,7 +92,7 @@ def telling_words(text: str) -> list[str]:
 
 
 def says_something(text: str) -> bool:
-    return any(word not in WEAK and not word.isdigit() for word in telling_words(text)) or bool(NAME.search(text))
+    return any(not is_weak(word) and not word.isdigit() for word in telling_words(text)) or bool(NAME.search(text))
 
 
 def _is_telling(word: str) -> bool:
@@ -113,7 +115,9 @@ def parse(text: str, corpus: Corpus, *, verbatim: bool = False) -> Query:
     literals += [clue.label for clue in by_term.values() if not clue.chunks and may_be_part(clue.label)]
     distinct = list({literal.lower(): literal for literal in reversed(literals) if literal}.values())[::-1]
     found = (_literal(literal, by_term, corpus) for literal in distinct[:MOST_LITERALS])
-    return Query([*by_term.values(), *(clue for clue in found if clue and clue.chunks)], phrases)
+    return Query(
+        [*by_term.values(), *(clue for clue in found if clue and clue.chunks)], phrases, bool(PERSONAL.search(text))
+    )
 
 
 def _clues_in(text: str) -> dict[str, Clue]:
@@ -121,7 +125,7 @@ def _clues_in(text: str) -> dict[str, Clue]:
     clues: dict[str, Clue] = {}
     names = set(words(" ".join(NAME.findall(text))))
     for position, (clause, previous, word, following) in enumerate(_in_context(text)):
-        if word in WEAK:
+        if is_weak(word):
             weight = 0.7 if previous in DETERMINERS else WEAK_WORD
         else:
             weight = 0.7 if following in DETERMINERS and not position else 1
@@ -157,7 +161,8 @@ def _look_up(clue: Clue, term: str, corpus: Corpus) -> None:
 
 def _guesses(word: str, vocabulary: set[str]) -> dict[str, float]:
     """For a word that is nowhere: what it may be a slip for, a longer form of, or a number in."""
-    guesses = {word[:size]: SYNONYM for size in range(5, len(word)) if word[:size] in vocabulary}
+    shortest = 4 if word.endswith(("er", "ers")) else 5  # as in "linter"
+    guesses = {word[:size]: SYNONYM for size in range(shortest, len(word)) if word[:size] in vocabulary}
     if (halves := WORD_AND_NUMBER.fullmatch(word)) and len(number := halves[2] or halves[3]) > 1:
         guesses[number] = SYNONYM
     return guesses | dict.fromkeys(sorted(_respellings(word) & vocabulary), TYPO)

@@ -5,9 +5,10 @@ how likely such a line is to be worth remembering. A rare word alone scores abou
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, pairwise, product
+from itertools import islice, pairwise
 
 from ..wire.outputs import CODE, Span, plain, wording
 from . import context
@@ -23,7 +24,8 @@ PHRASE = 0.35
 APART = 0.45  # how much a clue counts that is far from the others in the query
 TOGETHER = 6  # words
 EXCHANGE = {1: 0.7, 2: 0.55, -1: 0.55}  # what a remark passes on to the ones around it
-LEADS = 5
+RESULT = 0.8  # what a request or a call passes on to its output
+LEADS = 5  # matches that pass something on
 VALUE = re.compile(r"\d|://|[=:] ?\S")
 PARTICULAR = re.compile(r"\d|[a-z] [A-Z][a-z]|\w[/@_]\w|[`\"]")
 CONSTANT = re.compile(r"""(?:\w+ ){0,3}[A-Z_]{3,}\b.*= ?["'\d]|.*\b(?:TODO|FIXME|NOTE)\b""")
@@ -78,7 +80,13 @@ def rank(corpus: Corpus, query: Query, wanted: Wanted, breadth: float = 1) -> li
     found = candidates(corpus, query, wanted, breadth)
     matches = _sorted([_weigh(document, span, shares, query) for (document, span), shares in found.items()])
     _lift_corrections(matches)
-    return _sorted(_with_exchanges(matches, corpus, query, wanted))
+    places = {(match.document, match.span): match for match in matches}
+    for lead, score in [(match, match.score) for match in matches[:LEADS]]:
+        for document, span, factor in [*_results_of(lead, corpus), *_remarks_around(lead, corpus)]:
+            if wanted(document):
+                match = places[document, span] = places.get((document, span)) or _weigh(document, span, {}, query)
+                match.score = max(match.score, min(0.95 * score, factor * score + 0.3 * match.score))
+    return _sorted(list(places.values()))
 
 
 def _sorted(matches: list[Match]) -> list[Match]:
@@ -97,6 +105,8 @@ def _weigh(document: Document, span: Span, around: Shares, query: Query) -> Matc
     score = _focused(shares) + sum(PHRASE * min(1, 0.3 + a.weight + b.weight) for a, b in phrases)
     if (key := KEY.match(line)) and _shares(key[1], query):  # the setting, or the speaker, that was asked about
         score *= 1.2
+    if query.is_personal and document.is_remark and document.entry.message.role == "user":
+        score *= 1.25
     news = sum(all(term not in clue.forms for clue in own) for term in said)
     if document.is_speech and not re.search(r"\d", line) and news < len(said) * (0.3 if len(said) > 4 else 0.1):
         score *= 0.3  # the same request again, with no answer in it
@@ -141,18 +151,23 @@ def _lift_corrections(matches: list[Match]) -> None:
                     match.score = max(match.score, 0.75 * lead.score)
 
 
-def _with_exchanges(matches: list[Match], corpus: Corpus, query: Query, wanted: Wanted) -> list[Match]:
+def _results_of(lead: Match, corpus: Corpus) -> Iterator[tuple[Document, Span, float]]:
+    """Where a request or a call matches, what came of it is as likely to be wanted as its own words."""
+    asked = lead.document.entry
+    if asked.cause or lead.is_code or not (asked.actions or asked.message.role == "user"):
+        return
+    following = (document for document in corpus.documents[asked.id : asked.id + 2] if document.entry.cause)
+    if (output := next(following, None)) and not output.path and output.entry.turn == asked.turn:
+        yield from ((output, span, RESULT) for span in output.notable[:3] if output.prominence(span) > 0.5)
+
+
+def _remarks_around(lead: Match, corpus: Corpus) -> Iterator[tuple[Document, Span, float]]:
     """In talk, the answer is often in the remark before or after the one that has the words."""
-    places = {(match.document, match.span): match for match in matches}
-    leads = [(match, match.score) for match in matches[:LEADS] if match.is_talk]
-    for (lead, score), (step, factor) in product(leads, EXCHANGE.items()):
-        document, span = _remark_near(lead, step, corpus) or (None, (0, 0))
-        if document and wanted(document):
-            match = places.get((document, span)) or _weigh(document, span, {}, query)
-            if PARTICULAR.search(match.line) or len(match.line) > 20:
-                match.score = max(match.score, min(0.95 * score, factor * score + 0.3 * match.score))
-                places[document, span] = match
-    return list(places.values())
+    for step, factor in EXCHANGE.items() if lead.is_talk else ():
+        if place := _remark_near(lead, step, corpus):
+            document, (start, end) = place
+            if end - start > 20 or PARTICULAR.search(document.text, start, end):
+                yield *place, factor
 
 
 def _remark_near(lead: Match, step: int, corpus: Corpus) -> tuple[Document, Span] | None:

@@ -29,7 +29,8 @@ WRAPPER = re.compile(
     r"</?(?:path|type|content)>|(?:Chunk ID|Wall time|Original token count|Command|Directory):|Output:$"
 )
 STATUS = re.compile(
-    r"^[^\w\n]{0,4}((?:(?:Process|Command) exited with (?:code|status)|Exit (?:code|status):?) -?\d+|Command timed out.{0,30})",
+    r"^[^\w\n]{0,4}((?:(?:Process|Command) exited with (?:code|status)|Exit (?:code|status):?) -?\d+"
+    r"|Command timed out.{0,30})",
     re.IGNORECASE | re.MULTILINE,
 )
 SUMMARY = re.compile(
@@ -41,7 +42,8 @@ SUMMARY = re.compile(
 NOTICE = re.compile(
     r"^[(\[]?((?:Output capped at [\w ]+\. )?Showing lines \d+-\d+(?: of \d+)?|Use offset=\d+ to continue"
     r"|End of file(?: - total \d+ lines)?|\.\.\.output truncated\.\.\.|Output too large \([\w. ]+\)"
-    r"|\d+ more lines in file|Warning: truncated output|Tool output was too large and has been truncated)",
+    r"|\d+ more lines in file|Warning: truncated output"
+    r"|Tool output was too large and has been truncated)",
     re.MULTILINE,
 )
 CUT_IN_THE_MIDDLE = re.compile(r"…(\d+ (?:chars|tokens) truncated)…")
