@@ -86,7 +86,8 @@ class Discovery:
     async def _meta(self, found: Survey, auth: Auth) -> dict[str, Any]:
         """What llama-server says about the weights, leaving out what its flags can change."""
         listing = await self._link.ask(_Listing, "/v1/models", auth)
-        meta = next((item.get("meta") for item in listing.data if item.get("id") == found.name), {}) if listing else {}
+        items = listing.data if listing else []
+        meta = next((item.get("meta") for item in items if item.get("id") == found.name), None)
         sizes = {key: meta.get(key) for key in ("size", "n_params", "n_vocab")} if isinstance(meta, dict) else {}
         return sizes | {"adapters": await self._link.ask(object, for_model("/lora-adapters", found.name), auth)}
 

@@ -115,16 +115,16 @@ class Link:
     async def _send(
         self, method: str, path_qs: str, headers: Mapping[str, str], body: bytes | None, retry: bool = True
     ) -> aiohttp.ClientResponse:
-        self._session = self._session or _new_session()
+        self._session = session = self._session or _new_session()
         url = URL(f"{self.address}/{path_qs.removeprefix('/')}", encoded=True)
         try:
-            return await self._session.request(method, url, headers=headers, data=body or None, allow_redirects=False)
+            return await session.request(method, url, headers=headers, data=body or None, allow_redirects=False)
         except aiohttp.ClientError as error:
             self._spell += 1
             hung_up = isinstance(error, aiohttp.ClientConnectionError) and not isinstance(
                 error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError
             )
-            if retry and hung_up:  # it may have closed an idle connection just as we took it
+            if retry and hung_up and not session.closed:  # it may have closed an idle connection just as we took it
                 return await self._send(method, path_qs, headers, body, retry=False)
             raise self._unreachable(error) from error
 
