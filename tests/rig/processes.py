@@ -64,13 +64,13 @@ class Process:
         return self.child is not None and self.child.poll() is None
 
     def ready(self):
-        return self.status_of("/health") == 200
+        return (response := self._health()) and response.status == 200
 
-    def status_of(self, path):
+    def _health(self):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=10)) as connection:
             try:
-                connection.request("GET", path)
-                return connection.getresponse().status
+                connection.request("GET", "/health")
+                return connection.getresponse()
             except (OSError, http.client.HTTPException):
                 return None
 
@@ -148,8 +148,8 @@ class Proxy(Process):
         self.command += arguments
 
     def ready(self):
-        # mitmproxy listens before the addon has taken over, and until then answers 400 or 502. The server may be down.
-        return self.status_of("/health") not in (None, 400, 502)
+        # mitmproxy listens before the addon has taken over. The server may be down, so the status does not matter.
+        return (response := self._health()) and response.getheader("x-mnemonic")
 
 
 def _confdir(folder):
