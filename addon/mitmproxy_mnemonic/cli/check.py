@@ -6,11 +6,11 @@ import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import closing
-from importlib.metadata import version
 from typing import Literal, NamedTuple
 
 import click
 
+from .. import __version__
 from ..memory.archive import Archive, ArchiveError
 from ..memory.catalog import Catalog
 from ..memory.folder import Folder
@@ -77,10 +77,10 @@ def _data(folder: Folder) -> Line:
 
 
 def _proxy(url: str, running: str) -> Line:
-    if running == (installed := version("mitmproxy-mnemonic")):
+    if running == __version__:
         return Line("proxy", "ok", f"Mnemonic {running} at {url}")
     if running:
-        return Line("proxy", "note", f"Mnemonic {running} is running, and {installed} is installed.", "Restart it.")
+        return Line("proxy", "note", f"Mnemonic {running} is running, and {__version__} is installed.", "Restart it.")
     if health(url):
         fix = "If that is llama-server, restart it with --port 8090, then run `mnemonic serve`."
         return Line("proxy", "FAIL", f"What answers at {url} is not Mnemonic.", fix)

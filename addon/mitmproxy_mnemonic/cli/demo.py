@@ -79,7 +79,7 @@ def demo(args: tuple[str, ...]) -> None:
 def _play(agent: ScriptedAgent, server: ScriptedServer) -> None:
     # Every line of the listing looks alike, so no receipt has a reason to quote the one that will be asked for.
     keys = {service: f"dk{random.getrandbits(40):010x}" for service in SERVICES}
-    service = random.choice(SERVICES[12:-12])
+    service = SERVICES[len(SERVICES) // 2]
     key = keys[service]
 
     def report(turn: int, what: str) -> bool:

@@ -65,7 +65,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path != "/v1/chat/completions":
             return self._send(404, "application/json", "{}")
         messages = json.loads(body)["messages"]
-        if self.headers.get("x-mnemonic-purpose"):
+        if self.headers.get("x-mnemonic-purpose") != "answer":
             delta: Json = {"content": "The user has commands run one after another. Each so far is done."}
         else:
             self.server.prompt = messages

@@ -4,6 +4,8 @@ from importlib import import_module
 
 import click
 
+from .. import __version__
+
 COMMANDS = {  # name: the module and the command in it, and its line in the help
     "serve": ("serve:serve", "Start the proxy, and llama-server too if given a model."),
     "run": ("run:run", "Start a coding agent that is pointed at the proxy."),
@@ -38,6 +40,6 @@ class LazyGroup(click.Group):
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="mitmproxy-mnemonic", message="mnemonic %(version)s")
+@click.version_option(__version__, message="mnemonic %(version)s")
 def main() -> None:
     """Long-term memory for local coding agents."""

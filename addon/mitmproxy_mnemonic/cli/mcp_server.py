@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import click
 import msgspec
@@ -12,7 +13,6 @@ from mcp_types import ToolAnnotations
 from ..memory.catalog import Catalog
 from ..memory.find import find
 from ..memory.folder import Folder
-from ..wire.model import Json
 from .reading import opened
 
 HITS = 20
@@ -27,13 +27,13 @@ def build(folder: Folder, reach: str | None) -> MCPServer:
     read_only = server.tool(annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))
 
     @read_only
-    def search(query: str) -> list[Json]:
+    def search(query: str) -> list[dict[str, Any]]:
         """Find archived lines by plain words, names or paths. `fetch` gives the whole message of a hit."""
         with _reading(folder) as catalog:
             return [msgspec.to_builtins(hit) for hit in find(folder, catalog.archive, query, reach, HITS)]
 
     @read_only
-    def fetch(conversation: str, id: int, offset: int = 0) -> Json:
+    def fetch(conversation: str, id: int, offset: int = 0) -> dict[str, Any]:
         """Read a message that `search` found. Long text comes in pages: ask again with `next_offset`."""
         if reach and not reach.startswith(conversation):
             raise ToolError(f"This server reads {scope}.")

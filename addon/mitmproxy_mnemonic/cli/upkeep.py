@@ -101,7 +101,7 @@ def _erase(folder: Folder, catalog: Catalog, conversations: set[str]) -> int:
     pending.mkdir(mode=0o700, exist_ok=True)
     for conversation in conversations:
         (pending / conversation).touch(mode=0o600)
-    ids = [path.name for path in pending.iterdir()]
+    ids = [path.name for path in pending.glob("[0-9a-f]*")]
     try:
         catalog.db.execute(f"PRAGMA busy_timeout = {PATIENCE_MS}")
         catalog.erase(ids)  # first, so that the proxy derives nothing more from them
