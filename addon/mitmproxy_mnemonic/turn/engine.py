@@ -25,6 +25,8 @@ from .side import SideStep
 from .step import Step
 from .unasked import fit_and_attach
 
+LOCK_WAIT_MS = 500  # every stream stands still meanwhile
+
 
 class Engine:
     def __init__(self, settings: Settings, server: Server | None = None) -> None:
@@ -38,6 +40,7 @@ class Engine:
             archive.close()
             message = f"Another Mnemonic is using {folder.root}. Stop it, or give this one its own mnemonic_data."
             raise ArchiveError(message) from None
+        archive.db.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_MS}")
         server = server or Server(settings.upstream, settings.window, settings.tokenizer)
         cache = Cache(server, folder.states, settings.slots, settings.state_limit)
         self.parts = Parts(settings, Threads(archive), Memory(folder), server, cache)

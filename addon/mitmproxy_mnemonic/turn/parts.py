@@ -27,5 +27,7 @@ class Parts:
         try:
             yield
         except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_BUSY:
+                raise Refusal(503, "The archive is busy, as during `mnemonic forget`. Try again shortly.") from error
             place = self.threads.archive.folder.archive
             raise Refusal(507, f"Mnemonic cannot write its archive {place}: {error}. Nothing was lost.") from error

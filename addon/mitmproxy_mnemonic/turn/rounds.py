@@ -6,12 +6,14 @@ from contextlib import aclosing
 import msgspec
 
 from ..server.client import Auth, Overflow, PoolFull
+from ..window.budget import LEAST_REPLY
 from ..wire.events import CallStart, Finish, Text, Unknown
 from .prompt import Prompt, streamed
 from .sieve import CALLS, WORDS, Emit, Kinds, Sieve
 
 ATTEMPTS = 5
 BLIND_STEP = 1.2  # how much more to expect after a refusal that gave no count
+LEAST_GROWTH = 500
 TRUNCATED_BELOW = 0.7  # of the expected count
 
 
@@ -80,7 +82,10 @@ class Rounds:
         expected = known.gauge.expected(self._counted)
         if not (known.model.truncates and reported and expected > known.window // 3):
             return False
-        return reported < TRUNCATED_BELOW * self._counted * known.gauge.seen or reported >= known.window - 1
+        grew = not self.prompt.cuts and self._counted > known.verified + LEAST_GROWTH
+        least = known.gauge.seen * max(TRUNCATED_BELOW * self._counted, known.verified * grew)
+        # Such a server drops messages until the rest fits, so a count near the window is a sign of it too.
+        return reported < least or known.window - reported < min(LEAST_REPLY, known.window - expected) // 2
 
     async def _repair(self, refusal: Overflow | PoolFull, attempt: int) -> None:
         if isinstance(refusal, PoolFull):  # another conversation holds the room; the longer prompt waits longer

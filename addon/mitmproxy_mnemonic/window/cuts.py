@@ -14,11 +14,11 @@ from .exchanges import Exchange, exchanges_of, slim_form
 from .opener import Opener
 from .sheet import WHOLE, Form, Sheet, form_in
 
-RENT = 0.2
-TOLL = 0.25
+RENT = 0.1
+TOLL = 0.35
 IDLE_RENT = 0.02
-REREAD_SHARE = 0.4  # of the room; bounds the longest wait
-FREED_SHARE = 0.15  # of the room; a cut that frees less would soon be repeated
+REREAD_SHARE = 0.25  # of the room; bounds the longest wait
+FREED_SHARE = 0.3  # of the room; a cut that frees less would soon be repeated
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,10 @@ class Cutter:
 
     def in_mid_turn(self) -> Cut:
         room = self.space.room
-        limit = room - max(self.space.spare, int(room * FREED_SHARE))
+        # A large new output need not be made up for: the next cut can turn it into a receipt at almost no cost.
+        fresh = self._size({id: form for id, form in self.core.forms.items() if id > self.sheet.last_reply})
+        movable = room - self._size(self.core.forms) + fresh
+        limit = room - max(self.space.spare, int(movable * FREED_SHARE) - fresh)
         budget = min(limit - self._size(self.core.forms), int(room * REREAD_SHARE)) - self.opener.most
         forms = self._fill(budget, RENT + TOLL)
         reread = self.opener.most + self._size({id: f for id, f in forms.items() if id <= self.sheet.last_reply})
@@ -101,7 +104,6 @@ class Cutter:
         forms |= {id: form for id, form in self.core.forms.items() if id >= sheet.last_reply}
         opener = sheet.size(Cut(sheet.length, opener=before.opener))
         size, worth, reread = opener + self._size(forms), self._worth(forms) - RENT * opener, 0
-        limit = max(limit, min(self.space.room, self._size(self.core.forms) + int(self.space.room * REREAD_SHARE)))
         for exchange in reversed(present):
             old = {id: forms[id] for id in exchange.ids if id < sheet.last_reply}
             new = {id: self._thinned(exchange, id, form) for id, form in old.items()}

@@ -5,6 +5,7 @@ that file, so the working set leaves last.
 """
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from ..wire.entry import Entry
@@ -14,16 +15,17 @@ from .receipts import excerpt, receipt
 from .sheet import WHOLE, Form, Sheet
 
 REACH = 400  # entries this far back may return to the prompt
+FILE_REACH = 2000  # and a read this much further, if its file is still being worked on
 STEP_CHARACTERS = 3000  # one large output does not make everything before it old
 MEMORY = 3.0  # worth falls to 1/e after this many characters of later work per token of room
 OUTPUT_WORTH = 0.6
 READ_WORTH = 0.9
-READ_HEAT = 0.3
-EDIT_HEAT = 0.3
-FILE_MEMORY = 6.0
+READ_TOUCH = 0.7
+HALF_HEAT = 2.0
+FILE_MEMORY = 16.0
 FILE_AGEING = 20.0
 SUPERSEDED_WORTH = 0.05
-LARGE_SHARE = 0.25  # of the room; a larger output is worth less per token, as only a part of it will be used
+LARGE_SHARE = 0.5  # of the room; a larger output is worth less per token, as only a part of it will be used
 
 
 @dataclass(eq=False)
@@ -43,7 +45,7 @@ def exchanges_of(sheet: Sheet, cut: Cut, room: int) -> list[Exchange]:
     anchors = {sheet.base + 1, max(sheet.last_request, sheet.base + 1), *cut.kept, *range(start, sheet.length + 1)}
     found: dict[int, Exchange] = {}
     covered = 0
-    for id in sorted(anchors):
+    for id in sorted(anchors.union(_fullest_reads(sheet, start))):
         if id > covered:
             exchange = _around(sheet, id)
             found[exchange.ids[0]], covered = exchange, exchange.ids[-1]
@@ -138,15 +140,27 @@ def _ages(sheet: Sheet, exchanges: list[Exchange]) -> dict[Exchange, int]:
 
 def _heat(sheet: Sheet, exchanges: list[Exchange], ages: dict[Exchange, int], room: int) -> dict[str, float]:
     """How likely each file is to be worked on again. Every read and edit adds to it, and a recent one adds more."""
-    heat: dict[str, float] = {}
+    touches: defaultdict[str, float] = defaultdict(float)
     for exchange in exchanges:
         for cause in (sheet[id].cause for id in exchange.ids):
             if cause and cause.path:
-                added = (READ_HEAT if cause.kind == "read" else EDIT_HEAT) * math.exp(
-                    -ages[exchange] / (FILE_MEMORY * room)
-                )
-                heat[cause.path] = 1 - (1 - heat.get(cause.path, 0)) * (1 - added)
-    return heat
+                weight = READ_TOUCH if cause.kind == "read" else 1
+                touches[cause.path] += weight * math.exp(-ages[exchange] / (FILE_MEMORY * room))
+    return {path: total / (total + HALF_HEAT) for path, total in touches.items()}
+
+
+def _fullest_reads(sheet: Sheet, start: int) -> list[int]:
+    """For each file that was touched from `start` on, the read before it that showed the most."""
+    paths = {entry.cause.path for entry in sheet.entries[start - 1 : sheet.length] if entry.cause}
+    fullest: dict[str, Entry] = {}
+    for entry in sheet.entries[max(sheet.base, start - 1 - FILE_REACH) : start - 1]:
+        if not entry.cause or (path := entry.cause.path) not in paths:
+            continue
+        if entry.cause.kind == "write":
+            fullest.pop(path, None)
+        elif entry.cause.kind == "read" and 2 * len(entry.text) > len(fullest.get(path, entry).text):
+            fullest[path] = entry
+    return [entry.id for entry in fullest.values()]
 
 
 def _size_discount(entry: Entry, room: int) -> float:

@@ -11,7 +11,7 @@ from .sheet import Sheet
 
 PIN = re.compile(r"""^[ \t"']*((?:📌|pin:).*\S)""", re.MULTILINE | re.IGNORECASE)
 INSTRUCTION_FILE = re.compile(r"\b[A-Z]{4,}(?:\.\w+)?\.md\b")
-LEDGER_SHARE = 1 / 18
+LEDGER_SHARE = 1 / 24
 
 
 class Opener:
