@@ -27,7 +27,7 @@ class Model:
     def __call__(self, body, purpose):
         tools = [tool["function"] for tool in body.get("tools", [])]
         self.shell = next((tool for tool in tools if tool["name"].endswith(self.shell_tool)), None)
-        if purpose or not self.shell or not self.plan:
+        if purpose == "notes" or not self.shell or not self.plan:
             return None  # notes, or one of the agent's side requests, such as for a title
         self.prompts.append(body)
         return self.plan.pop(0)("\n".join(map(text_of, body["messages"])))

@@ -126,7 +126,7 @@ def apis(folder):
 
 
 def _added_ms(agents, proxies, stage):
-    stage.script = lambda body, purpose: None if purpose else calls(tool_call("bash", command="make"))
+    stage.script = lambda body, purpose: None if purpose == "notes" else calls(tool_call("bash", command="make"))
     for api, agent in agents.items():
         agent.ask("Build until it passes.")
         _wait_for_rest(proxies[api])

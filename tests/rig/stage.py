@@ -55,7 +55,8 @@ class Call:
 class Stage(BackgroundServer):
     """Words come from the queue that `say` fills, then from `script(body, purpose)`, then from a default.
 
-    The queue is for the agent's requests only. A script that returns None leaves the default: NOTES, or "Done."
+    `purpose` is the X-Mnemonic-Purpose header: answer, recall (a later round) or notes. Notes skip the queue.
+    A script that returns None leaves the default: NOTES, or "Done."
     Without a `server`, templating and counting are imitated. With `dry`, the server counts but does not evaluate.
     """
 
@@ -139,7 +140,7 @@ class Stage(BackgroundServer):
         if kind == "warm":
             return Reply()
         purpose = "notes" if kind == "notes" else call.purpose
-        if self.queue and not purpose:
+        if self.queue and kind == "answer":
             return Reply.of(self.queue.popleft())
         words = self.script(call.body, purpose) if self.script else None
         return Reply.of((NOTES if kind == "notes" else "Done.") if words is None else words)
