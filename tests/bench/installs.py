@@ -53,7 +53,8 @@ def use(name, requirement, place, flows):
 
 
 def main():
-    os.environ.pop("PYTHONPATH", None)
+    for setting in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):
+        os.environ.pop(setting, None)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         os.chdir(scratch)

@@ -6,7 +6,7 @@ import sys
 import psutil
 import pytest
 
-from mitmproxy_mnemonic.cli.launch import proxy_version
+from mitmproxy_mnemonic.cli.launch import proxy_command, proxy_version
 from tests.rig import Agent, Process, free_port, models, wait_until
 
 SERVE = [sys.executable, "-m", "mitmproxy_mnemonic.cli", "serve"]
@@ -37,6 +37,12 @@ def test_serve_archives_to_the_folder_that_the_other_commands_read(serve, stage,
     assert Agent(proxy).ask("Hello there.").content == "Done."
     (conversation,) = mnemonic("list", "--json")
     assert "Done." in mnemonic("show", conversation["id"])
+
+
+def test_the_users_own_setting_replaces_ours():
+    command = proxy_command({"mnemonic_data": "ours"}, ["--set", "mnemonic_data=theirs"])
+    assert [arg for arg in command if "mnemonic_data" in arg] == ["mnemonic_data=theirs"]
+    assert "--set=listen_host=127.0.0.1" in command
 
 
 def test_a_model_is_served_with_saved_state_until_a_signal(serve, with_model, folder, mnemonic):

@@ -25,7 +25,9 @@ def proxy_command(options: Mapping[str, object], args: Sequence[str] = (), *, we
     """The mitmproxy that was installed with us: another one on PATH would lack our libraries."""
     tool = "mitmweb" if web else "mitmdump"
     start = f"import sys; from mitmproxy.tools.main import {tool}; sys.argv[0] = '{tool}'; {tool}()"
-    settings = [f"--set={name}={value}" for name, value in options.items()]
+    ours = {"listen_host": "127.0.0.1", **options}  # holds even if the script fails to load
+    theirs = {arg.removeprefix("--set=").partition("=")[0] for arg in args}  # mitmproxy refuses an option set twice
+    settings = [f"--set={name}={value}" for name, value in ours.items() if name not in theirs]
     # -P keeps the current folder, which is anybody's project, off the import path.
     return [sys.executable, "-P", "-u", "-c", start, "-s", str(SCRIPT), *settings, *args]
 
@@ -40,7 +42,7 @@ def scratch_proxy(options: Mapping[str, object], args: Sequence[str] = ()) -> It
         port = free_port()
         url = f"http://127.0.0.1:{port}"
         defaults = {"confdir": scratch, "mnemonic_data": Path(scratch, "data")}
-        command = proxy_command({**defaults, **options}, ["--listen-host", "127.0.0.1", "-p", str(port), *args])
+        command = proxy_command({**defaults, **options}, ["-p", str(port), *args])
         with child(command, stdout=log, stderr=log) as proxy:
             if not wait_until(lambda: proxy_version(url), proxy, START_SECONDS):
                 said = Path(scratch, "log").read_text(errors="replace")

@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -29,13 +30,13 @@ def serve(
         raise click.UsageError("Give --model or --hf, not both.")
     if server_args and not (model or hf):
         raise click.UsageError("--server-args needs --model or --hf.")
-    if any(arg.removeprefix("--set=").startswith("mnemonic_data=") for arg in args):
-        raise click.UsageError("Name the data folder with --data.")
     if model or hf:
         source = ["--model", str(Path(model).absolute())] if model else ["--hf-repo", str(hf)]
-        raise SystemExit(_serve_both([*source, *_split(server_args)], folder, args, web))
-    command = proxy_command({"mnemonic_data": folder.root}, args, web=web)
-    os.execv(command[0], command)
+        with suppress(KeyboardInterrupt):  # the usual way to stop
+            raise SystemExit(_serve_both([*source, *_split(server_args)], folder, args, web))
+    else:
+        command = proxy_command({"mnemonic_data": folder.root}, args, web=web)
+        os.execv(command[0], command)
 
 
 def _serve_both(flags: list[str], folder: Folder, args: tuple[str, ...], web: bool) -> int:
