@@ -119,13 +119,14 @@ def test_an_agent_works_far_beyond_the_window(name, set_up, start_server, start_
             f"{name} is not installed: run scripts/install-tools {'opencode' if name == 'opencode' else 'agents'}"
         )
     model = Model(DRIVERS[name].shell_tool)
-    stage = start_stage(start_server(), script=model)
+    # The second set-up only has to show that the page is right, so its prompts are counted and not evaluated.
+    stage = start_stage(start_server(), script=model, dry=set_up is by_own_settings)
     tap = running.enter_context(Tap(start_proxy(stage)))
 
     converse(Session(name, set_up, tap.url, tmp_path), model)
 
     figures = figures_of(tap, stage, model)
-    print(f"\n{name} {set_up.__name__}: {figures}")
+    print(f"\n{name} {set_up.__name__}{' (cache modelled)' if set_up is by_own_settings else ''}: {figures}")
     assert (figures["failed"], figures["refused"], figures["recalls_seen"]) == (0, 0, 0)
     assert figures["history_tokens"] > 100_000
     assert figures["least_room"] >= 2000
