@@ -5,6 +5,7 @@ No call shows the server's host cache, so we trust it until a reply's usage show
 
 import asyncio
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -37,10 +38,18 @@ class _Seen:
 
 
 class Cache:
-    def __init__(self, server: Server, records: Path, slots: Path | None, limit_bytes: int) -> None:
+    def __init__(
+        self,
+        server: Server,
+        records: Path,
+        slots: Path | None,
+        limit_bytes: int,
+        exists: Callable[[str], bool] = lambda conversation: True,
+    ) -> None:
+        """`exists` tells whether a conversation is still in the archive."""
         self._server = server
         self._shelf = Shelf(records, slots, limit_bytes) if slots else None
-        self._saver = Saver(self._shelf, server.traffic) if self._shelf and limit_bytes else None
+        self._saver = Saver(self._shelf, server.traffic, exists) if self._shelf and limit_bytes else None
         self._warmer = Warmer(server.traffic)
         self._warming, self._restoring = asyncio.Lock(), asyncio.Lock()
         self._seen: dict[str, _Seen] = {}

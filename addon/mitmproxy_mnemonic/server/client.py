@@ -17,6 +17,7 @@ from .errors import Overflow, PoolFull, sharpen
 from .link import Auth, Link
 from .model import Model
 from .survey import Survey, survey
+from .traffic import Traffic
 
 __all__ = ["Auth", "Overflow", "PoolFull", "Server"]
 
@@ -28,17 +29,6 @@ class _Known:
     model: Model
     survey: Survey | None
     """None once it is in doubt."""
-
-
-@dataclass
-class Traffic:
-    """What we have asked of the server's slots."""
-
-    begun: int = 0
-    """Counts everything that can change what a slot holds."""
-    open_chats: int = 0
-    abandoned_at: float = float("-inf")
-    """When we last hung up on a request, on the monotonic clock."""
 
 
 class Server:
@@ -82,8 +72,10 @@ class Server:
                     elif events:
                         yield events
             running = False
-            if events := ending + reader.close():
-                yield events
+            ending += reader.close()
+            if isinstance(finish := ending[-1], Finish):
+                self.traffic.time(model.identity, finish.extra.get("timings"))
+            yield ending
         except Refusal as refusal:
             running, self._confirmed = False, ("", -1)
             raise sharpen(refusal) from None

@@ -117,6 +117,8 @@ class Link:
     ) -> aiohttp.ClientResponse:
         self._session = session = self._session or _new_session()
         url = URL(f"{self.address}/{path_qs.removeprefix('/')}", encoded=True)
+        if any(name.lower() == "authorization" for name in headers):  # aiohttp refuses to send both
+            url = url.with_user(None)
         try:
             return await session.request(method, url, headers=headers, data=body or None, allow_redirects=False)
         except aiohttp.ClientError as error:

@@ -16,21 +16,19 @@ class Slot(Struct):
     """Of its latest request; -1 if it has had none since the server started or slept."""
 
 
-class Timings(Struct):
-    prompt_n: int = 0
-    prompt_ms: float = 0
+class _SaveTimings(Struct):
     save_ms: float = 0
 
 
 class Prefilled(Struct):
     id_slot: int = -1
-    timings: Timings | None = None
+    timings: object = None
 
 
 class Saved(Struct):
     n_saved: int
     n_written: int
-    timings: Timings
+    timings: _SaveTimings
 
 
 class _Restored(Struct):

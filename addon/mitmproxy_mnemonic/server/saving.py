@@ -3,14 +3,15 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 
 from ..wire.model import Refusal
-from .client import Traffic
 from .llama import Llama
 from .model import Model
 from .prefix import digest
 from .records import Record
 from .shelf import Shelf
+from .traffic import Traffic
 from .warming import Warmed
 
 logger = logging.getLogger(__name__)
@@ -21,7 +22,8 @@ FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 60, 3600
 
 
 class Saver:
-    def __init__(self, shelf: Shelf, traffic: Traffic) -> None:
+    def __init__(self, shelf: Shelf, traffic: Traffic, exists: Callable[[str], bool]) -> None:
+        self._exists = exists
         self._shelf = shelf
         self._traffic = traffic
         self._saving: asyncio.Future[None] | None = None
@@ -84,3 +86,5 @@ class Saver:
         )
         await asyncio.to_thread(self._shelf.adopt, conversation, record)
         self._failures = 0
+        if not self._exists(conversation):  # asked last, so that a `forget` either is seen here or sees the record
+            await asyncio.to_thread(self._shelf.drop, conversation)

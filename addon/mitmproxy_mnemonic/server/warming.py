@@ -13,14 +13,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ..wire.model import Json, Refusal
-from .client import Traffic
 from .llama import Llama, Prefilled
 from .model import Model
 from .prefix import PLACEHOLDER, bind, extends, has_media, next_prefix, with_next_message
 from .records import Binding
+from .traffic import Traffic
 
 DECOYS = 4  # the server makes a checkpoint this far before a prompt's end
-TIMED_TOKENS = 64  # fewer say nothing about the speed of reading
 SETTLE_SECONDS, SETTLE_POLL_SECONDS = 2, 0.01
 
 
@@ -46,7 +45,6 @@ class Warmer:
     def __init__(self, traffic: Traffic) -> None:
         self._traffic = traffic
         self._reading: _Reading | None = None
-        self._ms_per_token: dict[str, float] = {}
 
     async def warm(self, llama: Llama, model: Model, body: Json) -> Warmed | None:
         """None if no slot is known to hold exactly the next request's start."""
@@ -61,13 +59,13 @@ class Warmer:
         await self.settle(llama, model)
         mark = self._traffic.begun + 1
         first = await self._read(llama, binding, tokens[:-1] + random.choices(others, k=DECOYS))
-        if first.timings and first.timings.prompt_n >= TIMED_TOKENS:
-            self._ms_per_token[model.identity] = first.timings.prompt_ms / first.timings.prompt_n
+        self._traffic.time(model.identity, first.timings)
         if first.id_slot < 0 or self._traffic.begun != mark:
             return None
         if (await self._read(llama, binding, tokens, first.id_slot)).id_slot != first.id_slot:
             return None
-        return Warmed(first.id_slot, tokens, binding, mark + 1, len(tokens) * self._ms_per_token.get(model.identity, 0))
+        read_ms = len(tokens) * self._traffic.ms_per_token.get(model.identity, 0)
+        return Warmed(first.id_slot, tokens, binding, mark + 1, read_ms)
 
     async def make_way(self, body: Json | None) -> None:
         """Ends a cancelled warm-up's call, unless this request needs the same tokens read.
