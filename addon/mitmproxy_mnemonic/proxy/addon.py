@@ -1,26 +1,29 @@
 """The hooks."""
 
 import logging
-from collections.abc import Set
+from collections.abc import Callable, Set
 from typing import ClassVar
-from urllib.parse import urlsplit
 
-from mitmproxy import connection, ctx, http
+from mitmproxy import connection, contentviews, ctx, http
 from mitmproxy.addonmanager import Loader
 from mitmproxy.exceptions import OptionsError
 
 from .. import __version__
 from ..memory.archive import ArchiveError
+from ..record.keys import Keys
+from ..turn.engine import Engine
 from ..turn.settings import Settings
 from ..wire.dialect import Dialect
-from ..wire.model import Refusal
 from ..wire.routes import DIALECTS, dialect_for
-from . import options
+from . import flows, options
 from .guard import check_access, take_credentials
+from .keeper import protect_file
 from .listening import Listening, improve_defaults
+from .passage import Passage
 from .relay import TICKET
 from .replies import ModelReply, as_refusal
-from .service import Passage, Service, json_response
+from .service import Service, json_response
+from .view import WindowView
 
 logger = logging.getLogger(__name__)
 
@@ -28,12 +31,21 @@ logger = logging.getLogger(__name__)
 class Mnemonic:
     service: ClassVar[Service | None] = None
 
+    def __init__(self, build: Callable[[Settings], Engine] = Engine) -> None:
+        self._build = build
+
     def load(self, loader: Loader) -> None:
         options.declare(loader)
+        if WindowView.name not in contentviews.registry:
+            contentviews.add(WindowView)
         if ctx.options.server and not self.service:
             improve_defaults()
 
     def configure(self, updated: Set[str]) -> None:
+        if "save_stream_file" in updated:
+            protect_file()
+            if self.service:
+                self.service.keeper.start_afresh()
         if not ctx.options.server or not any(name.startswith("mnemonic_") for name in updated):
             return
         try:
@@ -43,11 +55,12 @@ class Mnemonic:
             raise OptionsError(str(error)) from error
 
     def running(self) -> None:
+        protect_file()
         if not ctx.options.server or self.service:
             return
         try:
             listening = Listening.asked()
-            service = Mnemonic.service = Service(_settings(listening), listening)
+            service = Mnemonic.service = Service(_settings(listening), listening, self._build)
         except (ArchiveError, OptionsError) as error:
             logger.error(str(error))  # during start-up, this makes mitmproxy exit
             return
@@ -56,6 +69,8 @@ class Mnemonic:
     def done(self) -> None:
         is_reload = not ctx.master.should_exit.is_set()
         if self.service and not is_reload:
+            for passage in list(self.service.passages.values()):  # -w writes them next, as they are
+                self._conclude(passage.flow)
             self.service.close()
             Mnemonic.service = None
 
@@ -68,26 +83,29 @@ class Mnemonic:
     def requestheaders(self, flow: http.HTTPFlow) -> None:
         if self.service and flow.live and not flow.is_replay:
             flow.request.stream = False
-            self.service.passages[flow.id] = Passage(take_credentials(flow.request))
+            recorder = self.service.keeper.recorder(self.service.engine.parts)
+            self.service.passages[flow.id] = Passage(flow, take_credentials(flow.request), recorder)
 
     async def request(self, flow: http.HTTPFlow) -> None:
-        if not self.service or not flow.live:
+        if not self.service:
             return
-        if flow.is_replay:  # it was rewritten when it was recorded
-            _address_to(flow, self.service.engine.parts.settings.upstream)
+        if flow.is_replay or not flow.live:  # it was rewritten when it was recorded
+            flows.address_to(flow, self.service.engine.parts.settings.upstream)
+            if flow.live:
+                self.service.engine.parts.cache.disturbed()
             return
+        if not (passage := self.service.passages.get(flow.id)):
+            return  # the relay turns it away
         dialect: Dialect | None = None
         try:
-            passage = self.service.passages[flow.id]
             dialect = dialect_for(flow.request.path.partition("?")[0]) if flow.request.method == "POST" else None
             check_access(flow, passage.credentials, ctx.options.mnemonic_key)
             await self.service.prepare(flow, dialect, passage)
             if passage.ticket:
                 flow.request.headers[TICKET] = passage.ticket
         except Exception as error:
-            refusal = as_refusal(error)
+            refusal = passage.refused = as_refusal(error)
             flow.response = json_response(refusal.status, (dialect or DIALECTS["chat"]).error(refusal))
-            _tell(flow, _refused(refusal))
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         if self.service and flow.response and (passage := self.service.passages.get(flow.id)):
@@ -97,39 +115,36 @@ class Mnemonic:
     def response(self, flow: http.HTTPFlow) -> None:
         self._conclude(flow)
 
-    def error(self, flow: http.HTTPFlow) -> None:
+    async def error(self, flow: http.HTTPFlow) -> None:
+        passage = self.service.passages.get(flow.id) if self.service else None
+        if passage and isinstance(passage.reply, ModelReply):
+            await passage.reply.stop()  # so that its last call is on record
         self._conclude(flow)
 
     def _conclude(self, flow: http.HTTPFlow) -> None:
         if not self.service or not (passage := self.service.passages.pop(flow.id, None)):
             return
         flow.request.headers.pop(TICKET, None)
-        _address_to(flow, self.service.engine.parts.settings.upstream)
+        flows.address_to(flow, self.service.engine.parts.settings.upstream)
         self.service.relay.withdraw(passage.ticket)
+        keys = (passage.recorder.keys if passage.recorder and passage.reply else Keys()).learn(passage.credentials)
+        facts = []
         if isinstance(reply := passage.reply, ModelReply):
+            report = reply.step.report()
+            facts = [report.line(), *["the agent hung up"] * reply.interrupted]
+            flows.mark(
+                flow, cut=report.cut, recall=bool(report.recalls or report.recalled_lines), restore=report.restored
+            )
             reply.cancel()
-            if flow.response:
-                flow.response.raw_content = bytes(reply.sent)
-            ending = "the agent hung up" if flow.error else _refused(reply.refusal) if reply.refusal else ""
-            _tell(flow, ", ".join(filter(None, [reply.step.report().line(), ending])))
+        if refusal := passage.refusal:
+            facts.append(f"error {refusal.status}: {keys.hide_text(refusal.message, refusal.status)}")
+        if facts:
+            flows.tell(flow, ", ".join(facts))
+        if passage.recorder:
+            self.service.keeper.keep(flow, passage, keys)
 
 
 def _settings(listening: Listening) -> Settings:
     settings = options.read_settings(listening.reverse_target)
     listening.check_upstream(settings.upstream)
     return settings
-
-
-def _address_to(flow: http.HTTPFlow, upstream: str) -> None:
-    url = urlsplit(upstream)
-    flow.request.scheme, flow.request.host = url.scheme, url.hostname or ""
-    flow.request.port = url.port or (443 if url.scheme == "https" else 80)
-
-
-def _refused(refusal: Refusal) -> str:
-    return f"error {refusal.status}: {refusal.message}"
-
-
-def _tell(flow: http.HTTPFlow, line: str) -> None:
-    flow.comment = line
-    logger.info("".join(character if character.isprintable() else " " for character in line[:500]))

@@ -2,13 +2,14 @@
 
 import hmac
 import ipaddress
+import re
 from urllib.parse import urlsplit
 
 from mitmproxy import http
 
 from ..wire.model import Refusal
 
-CREDENTIALS = ("authorization", "x-api-key", "api-key", "x-goog-api-key", "proxy-authorization", "cookie")
+CREDENTIAL = re.compile(r"(?:auth|authorization|api[-_]?key|subscription-key|token|secret|password|cookie)$")
 KEY_PARAMETERS = ("key", "api_key", "api-key", "apikey", "access_token")
 
 
@@ -22,7 +23,8 @@ def is_loopback(host: str) -> bool:
 
 def take_credentials(request: http.Request) -> dict[str, str]:
     """Removes them, so that no flow file, log or page can hold them."""
-    taken = {name: request.headers.pop(name) for name in CREDENTIALS if name in request.headers}
+    names = list(filter(CREDENTIAL.search, map(str.lower, request.headers)))
+    taken = {name: request.headers.pop(name) for name in names}
     if "?" in request.path:
         for name in KEY_PARAMETERS:
             if name in request.query:

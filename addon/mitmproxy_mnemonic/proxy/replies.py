@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 KEEP_ALIVE_S = 10.0
 HOP_BY_HOP = frozenset({"host", "connection", "keep-alive", "transfer-encoding", "content-length", "upgrade", "expect"})
+KEPT_OF_PASSED = 1 << 18
 EVENT_STREAM = {"content-type": "text/event-stream", "cache-control": "no-cache"}
 
 
@@ -41,14 +42,24 @@ class ModelReply:
         self.step = step
         self.refusal: Refusal | None = None
         self.sent = bytearray()
+        """Without keep-alives."""
+        self.events: list[Event] = []
         self._dialect, self._request, self._writer = dialect, request, dialect.writer(request)
-        self._events: list[Event] = []
+        self._unsent = 0
         self._news = asyncio.Event()
         self._task = asyncio.create_task(self._run())
         self._task.add_done_callback(lambda _: serving.close())
 
+    @property
+    def interrupted(self) -> bool:
+        return self._task.cancelled() or not self._task.done()
+
     def cancel(self) -> None:
         self._task.cancel()
+
+    async def stop(self) -> None:
+        if self._task.cancel():
+            await asyncio.wait([self._task])
 
     async def send(self, incoming: web.BaseRequest) -> web.StreamResponse:
         if self._request.stream:
@@ -56,7 +67,7 @@ class ModelReply:
         await asyncio.wait([self._task])
         if self.refusal:
             return self._refuse(self.refusal)
-        self.sent += self._writer.whole(self._events)
+        self.sent += self._writer.whole(self.events)
         return web.Response(body=bytes(self.sent), content_type="application/json")
 
     async def _run(self) -> None:
@@ -71,24 +82,24 @@ class ModelReply:
             self._news.set()
 
     def _emit(self, events: list[Event]) -> None:
-        self._events += events
+        self.events += events
         self._news.set()
 
     async def _stream(self, incoming: web.BaseRequest) -> web.StreamResponse:
         await self._wait()  # headers wait for the first event, so that an early error keeps its status
-        if self.refusal and not self._events:
+        if self.refusal and not self.events:
             return self._refuse(self.refusal)
         response = web.StreamResponse(headers=EVENT_STREAM)
         await response.prepare(incoming)
         data = self._writer.start()
         while True:
-            events, self._events = self._events, []
+            events, self._unsent = self.events[self._unsent :], len(self.events)
             data += self._writer.write(events)
             finished = bool(events) and isinstance(events[-1], Finish)
             if not finished and self.refusal:
                 data += self._writer.fail(self.refusal)
-            data = data or self._writer.keep_alive()
             self.sent += data
+            data = data or self._writer.keep_alive()
             if finished or self.refusal:
                 await response.write_eof(data)
                 return response
@@ -111,6 +122,8 @@ class PassedReply:
     def __init__(self, engine: Engine, method: str, path: str, headers: Mapping[str, str], body: bytes) -> None:
         self._engine, self._method, self._path, self._body = engine, method, path, body
         self._headers = _end_to_end(headers)
+        self.sent = bytearray()
+        """The start of it."""
 
     def cancel(self) -> None:
         """Nothing runs until the relay is asked."""
@@ -128,10 +141,12 @@ class PassedReply:
                     response.content_length = upstream.content_length
                     await response.prepare(incoming)
                     async for data in upstream.content.iter_any():
+                        self.sent += data[: KEPT_OF_PASSED - len(self.sent)]
                         await response.write(data)
             except (Refusal, aiohttp.ClientError) as error:
                 if not response.prepared:
-                    return refusal_response(DIALECTS["chat"], as_refusal(error))
+                    self.sent += DIALECTS["chat"].error(refusal := as_refusal(error))
+                    return refusal_response(DIALECTS["chat"], refusal)
                 if incoming.transport:
                     incoming.transport.abort()  # a broken reply must not look like a whole one
         return response

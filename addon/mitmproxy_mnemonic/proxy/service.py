@@ -3,12 +3,13 @@
 import asyncio
 import logging
 import zlib
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import ExitStack, nullcontext
 
 import msgspec
 from mitmproxy import http
 
+from ..record.scene import CHAT_PATH
 from ..server.client import Auth
 from ..turn.engine import Engine
 from ..turn.settings import Settings
@@ -16,8 +17,10 @@ from ..wire.dialect import Dialect
 from ..wire.limits import MAX_BODY_BYTES
 from ..wire.model import Refusal
 from ..wire.routes import counts_tokens
+from .keeper import Keeper
 from .listening import Listening
-from .relay import Relay, Reply
+from .passage import Passage
+from .relay import Relay
 from .replies import ModelReply, PassedReply
 
 logger = logging.getLogger(__name__)
@@ -25,18 +28,10 @@ logger = logging.getLogger(__name__)
 GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 
-@dataclass
-class Passage:
-    """A flow on its way through us."""
-
-    credentials: dict[str, str]
-    reply: Reply | None = None
-    ticket: str = ""
-
-
 class Service:
-    def __init__(self, settings: Settings, listening: Listening) -> None:
-        self.engine, self.listening = Engine(settings), listening
+    def __init__(self, settings: Settings, listening: Listening, build: Callable[[Settings], Engine]) -> None:
+        self.listening, self.keeper, self._build = listening, Keeper(), build
+        self.engine = self._start_engine(settings)
         self.relay = Relay()
         self.passages: dict[str, Passage] = {}
         self._chores = {asyncio.create_task(self._greet())}
@@ -48,10 +43,10 @@ class Service:
             return
         self._stop_engine()
         try:
-            self.engine = Engine(settings)
+            self.engine = self._start_engine(settings)
         finally:
             if self.engine is old:
-                self.engine = Engine(old.parts.settings)
+                self.engine = self._start_engine(old.parts.settings)
 
     def close(self) -> None:
         self.relay.close()
@@ -65,19 +60,36 @@ class Service:
             headers |= passage.credentials
             passage.reply = PassedReply(self.engine, request.method, request.path, headers, request.raw_content or b"")
         elif counts_tokens(request.path.partition("?")[0]):
-            tokens = await self.engine.count_tokens(dialect.read(_body(request), headers), _auth(passage))
+            passage.body = _body(request)
+            tokens = await self.engine.count_tokens(dialect.read(passage.body, headers), _auth(passage))
             flow.response = json_response(200, msgspec.json.encode({"input_tokens": tokens}))
             return
         else:
-            asked = dialect.read(_body(request), headers)
-            with ExitStack() as stack:
-                stack.enter_context(self.engine.serving())
-                step = await self.engine.begin(asked, _auth(passage))
-                passage.reply = ModelReply(dialect, asked, step, stack.pop_all())
+            passage.path, passage.body = request.path.partition("?")[0], _body(request)
+            passage.reply = await self._ask_model(dialect, passage, headers)
             request.headers.pop("content-encoding", None)
-            request.content = step.body
-            request.path = "/v1/chat/completions"
+            request.content = passage.reply.step.body
+            request.path = CHAT_PATH
         passage.ticket = self.relay.expect(passage.reply)
+
+    async def _ask_model(self, dialect: Dialect, passage: Passage, headers: dict[str, str]) -> ModelReply:
+        if passage.recorder:
+            passage.recorder.keys.learn(passage.credentials)
+            passage.take = passage.recorder.begin()
+        asked = dialect.read(passage.body, headers)
+        with ExitStack() as stack, passage.take.watching() if passage.take else nullcontext():
+            stack.enter_context(self.engine.serving())
+            try:
+                step = await self.engine.begin(asked, _auth(passage))
+            finally:
+                if passage.take and not passage.take.scene.model:
+                    passage.take = None  # the server was not there, which left nothing to replay
+            return ModelReply(dialect, asked, step, stack.pop_all())
+
+    def _start_engine(self, settings: Settings) -> Engine:
+        engine = self._build(settings)
+        engine.idle.perform = self.keeper.perform
+        return engine
 
     def _stop_engine(self) -> None:
         for passage in self.passages.values():

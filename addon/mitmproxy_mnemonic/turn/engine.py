@@ -24,6 +24,7 @@ from .settings import Settings
 from .side import SideStep
 from .step import Step
 from .unasked import fit_and_attach
+from .witness import witness
 
 LOCK_WAIT_MS = 500  # every stream stands still meanwhile
 
@@ -64,7 +65,7 @@ class Engine:
             self.idle.request_ended()
 
     async def begin(self, request: Request, auth: Auth) -> Step | SideStep:
-        model = await self.parts.server.model(request.model, auth)
+        model = witness.get().met(await self.parts.server.model(request.model, auth))
         system, history = split_system(request.messages)
         if not history or not (request.tools or any(message.role == "assistant" for message in history)):
             await model.counter.prepare([message.text for message in history], auth)
@@ -74,6 +75,7 @@ class Engine:
             raise Refusal(400, "The conversation has no user message.")
         with self.parts.archiving():
             thread = self.parts.threads.admit(request)
+        witness.get().admitted(thread)
         self.parts.memory.notice(thread.branch.conversation, thread.entries)
         self.idle.step_began(thread.branch.conversation)
         conversation = self._conversation(thread, model)

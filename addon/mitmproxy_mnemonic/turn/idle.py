@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable, Coroutine
 from contextlib import aclosing
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from ..window.budget import evidence_budget, headroom
 from ..wire.model import Message, Refusal
 from .notes import write_notes
 from .prompt import Prompt, streamed
+from .witness import witness
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +58,8 @@ class Job:
     async def _warm(self) -> None:
         prompt, model = self.prompt, self.prompt.conversation.model
         if model.kind == "llama-server":
-            await prompt.parts.cache.warm(model, prompt.thread.branch.conversation, prompt.body(), self.auth)
+            witness.get().warming(start := prompt.body())
+            await prompt.parts.cache.warm(model, prompt.thread.branch.conversation, start, self.auth)
         elif prompt.cuts:
             body = msgspec.json.encode(streamed(prompt.body(Message("user", (".",))), 1))
             async with aclosing(prompt.parts.server.chat(model, body, self.auth, "warm")) as batches:
@@ -68,6 +71,8 @@ class Idle:
     """Runs jobs while no request does, and no agent is in the middle of a turn."""
 
     def __init__(self) -> None:
+        self.perform: Callable[[Job], Coroutine[None, None, None]] = Job.run
+        """A recorder puts itself here."""
         self._jobs: list[Job] = []
         self._requests = 0
         self._mid_turn = False
@@ -108,7 +113,7 @@ class Idle:
             job = self._jobs[-1]
             try:
                 if job.prompt.is_current():
-                    await asyncio.create_task(job.run(), context=job.context.copy())
+                    await asyncio.create_task(self.perform(job), context=job.context.copy())
             except Refusal as refusal:
                 logger.warning(f"Mnemonic could not prepare the next turn: {refusal.message}")
             except Exception:

@@ -28,12 +28,23 @@ class Report(Struct):
             _counted(self.receipts, "receipt"),
             _counted(self.recalled_lines, "line") + " recalled" if self.recalled_lines else "",
             _counted(self.recalls, "recall call"),
-            f"cut (segment {self.segment})" if self.cut else "",
+            f"cut (segment {self.segment})" if self.cut else f"segment {self.segment}" * (self.segment > 1),
             _counted(self.repairs, "repair"),
             "state restored" if self.restored else "",
             f"cache {usage.cached * 100 // usage.prompt}%" if usage.prompt else "",
         ]
         return ", ".join(filter(None, facts))
+
+
+def idle_line(purpose: str, segment: int = 0, *, saved: bool = False, interrupted: bool = False) -> str:
+    """`purpose` is that of the last call, if there was one. `segment` is the one that a cut opened."""
+    facts = [
+        f"cut (segment {segment})" if segment else "",
+        {"notes": "handoff notes", "warm": "warm-up"}.get(purpose, "nothing to send"),
+        "state saved" if saved else "",
+        "called off" if interrupted else "",
+    ]
+    return "between turns: " + ", ".join(filter(None, facts))
 
 
 def _short(tokens: int) -> str:
