@@ -115,6 +115,8 @@ async def test_a_restored_slot_keeps_no_checkpoint_of_another_conversation(start
 async def test_state_is_restored_after_a_sleep(start):
     rig = start("--sleep-idle-seconds", "1")
     talk = await rig.talk()
+    if not state_sizes(rig.records):  # on a busy machine it can fall asleep before the save
+        await talk.warm()
     while b'"is_sleeping":true' not in await rig.server.link.fetch("discover", "/props", {}):
         await lose_contact()
     await lose_contact()

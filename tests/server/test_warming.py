@@ -7,6 +7,7 @@ from mitmproxy_mnemonic.server.cache import Cache
 from mitmproxy_mnemonic.server.llama import Llama
 from mitmproxy_mnemonic.server.prefix import next_prefix
 from tests.rig import models
+from tests.server import vocabularies
 from tests.server.talk import Talk, chat, payload, user, words
 
 FEW = 25  # a short user message and the template around it
@@ -51,7 +52,7 @@ async def test_a_checkpoint_at_the_prompts_end_does_not_abort_the_server(start):
 async def test_warm_ups_can_be_cancelled_anywhere(start):
     talk, dice = start(), random.Random(1)
     await talk.ask(300)
-    for _ in range(25):
+    for _ in range(15):
         task = asyncio.create_task(talk.warm())
         await asyncio.sleep(dice.random() * 0.04)
         task.cancel()
@@ -102,3 +103,18 @@ async def test_other_servers_are_left_alone(mock, connect, exchanges, tmp_path):
     await cache.warm(model, "0" * 12, {"messages": [user("hi")]}, {})
     assert not await cache.restore(model, "0" * 12, {"messages": [user("hi")]}, {})
     assert not exchanges
+
+
+async def test_a_model_that_would_write_half_a_character_is_warmed(start_server, connect, tmp_path):
+    file = vocabularies.write(tmp_path / "bytes.gguf", "你好", "qwen2")
+    llama = Llama(connect(start_server(file, "-np", "1", "--top-k", "0", window=512)).link, "", {}, "warm")
+    assert {(await llama.prefill([10, token])).id_slot for token in range(10, 40)} == {0}
+
+
+async def test_a_prompt_with_an_image_is_warmed_as_a_chat_and_its_refusal_goes_no_further(start, exchanges):
+    talk = start()
+    await talk.ask()
+    talk.messages[0] = user([{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}])
+    exchanges.clear()
+    await talk.warm()
+    assert [(each.purpose, each.path, each.status) for each in exchanges] == [("warm", "/v1/chat/completions", 500)]

@@ -61,6 +61,7 @@ class Llama:
         body = {"model": self.model, "prompt": tokens, "n_predict": 0, "id_slot": slot, "cache_prompt": reuse}
         # With progress to report, the server notices after each batch that we have hung up.
         body |= {"stream": True, "return_progress": True, "response_fields": ["id_slot", "timings"]}
+        body["logit_bias"] = [["x", 100]]  # it writes one token all the same, and fails if that is half a character
         events = await self.link.fetch(self.purpose, "/completion", self.auth, body)
         last = events.rstrip().rpartition(b"\n")[2].removeprefix(b"data:")
         return parse(last, Prefilled, "/completion")

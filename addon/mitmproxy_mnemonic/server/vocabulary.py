@@ -1,5 +1,7 @@
 """Builds a local tokenizer, from a GGUF file or from the user's `tokenizer.json`. All of it blocks."""
 
+import ctypes
+import sys
 from pathlib import Path
 
 import msgspec
@@ -74,6 +76,14 @@ class _Header(msgspec.Struct, rename=lambda field: f"tokenizer.ggml.{field}"):
 
 def from_gguf(path: Path) -> Vocabulary | None:
     """None if the file cannot be read."""
+    words = _read(path)
+    # Building takes twice the memory that the tokenizer keeps, and glibc holds on to the rest unless asked.
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+    return words
+
+
+def _read(path: Path) -> Vocabulary | None:
     try:
         header = msgspec.convert(read_header(path), _Header)
     except (OSError, ValueError):
