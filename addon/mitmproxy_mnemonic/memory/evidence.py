@@ -59,9 +59,13 @@ def names_in(failure: str) -> str:
 
 
 def gather(corpus: Corpus, scope: Scope, request: str, budget: int, *, error: bool) -> Evidence | None:
+    past = scope.last_reply
+
+    def is_hidden(document: Document) -> bool:
+        return document.entry.id not in scope.whole and (document.entry.id <= past or len(document.text) > PASTED)
+
     query = parse(request, corpus)
-    past = next((entry.id for entry in reversed(scope.entries) if entry.message.role == "assistant"), 0)
-    matches = rank(corpus, query, lambda document: _is_hidden(document, scope, past, error))
+    matches = rank(corpus, query, is_hidden)
     # Of a paste that is too long to show, only the middle is news.
     matches = [match for match in matches if match.order[0] <= past or not _in_view(match, match.span, scope)]
     if error:
@@ -86,12 +90,6 @@ def gather(corpus: Corpus, scope: Scope, request: str, budget: int, *, error: bo
     _mark_changes(chosen, shown, quotes)
     text = quotes.render(OPENING, "", budget)
     return Evidence(text, quotes.lines, tuple(_reason(m) for m in chosen if m in quotes)) if text else None
-
-
-def _is_hidden(document: Document, scope: Scope, past: int, error: bool) -> bool:
-    """What came after entry `past` is the request, or the failure, itself."""
-    id = document.entry.id
-    return id not in scope.whole and (id <= past or (not error and len(document.text) > PASTED))
 
 
 def _appetite(request: str, best: Match, corpus: Corpus) -> Appetite:

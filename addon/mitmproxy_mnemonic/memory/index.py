@@ -28,7 +28,7 @@ from whoosh.filedb.filestore import FileStorage  # noqa: E402
 from whoosh.util.filelock import FileLock  # noqa: E402
 
 FORMAT = 1
-BATCH = 500_000  # characters in one commit
+BATCH = 2_000_000  # characters in one commit
 HEADING = "#heading"
 
 

@@ -68,7 +68,8 @@ class Memory:
         about = names_in(request) if error else essence(request)
         if not says_something(about):
             return None
-        scope = replace(scope, entries=list(scope.entries))
+        # A failed output may be huge and is not indexed yet. It cannot be its own evidence, so it is left unread.
+        scope = replace(scope, entries=list(scope.entries[: scope.last_reply if error else None]))
         return await self._run(lambda: gather(self._corpus(scope), scope, about, budget, error=error))
 
     def close(self) -> None:

@@ -20,6 +20,11 @@ class Scope(Struct, frozen=True):
     documents: Mapping[str, str] = {}
     """Other texts that can be fetched by id."""
 
+    @property
+    def last_reply(self) -> int:
+        """The id after which the new request, or the new results, begin."""
+        return next((entry.id for entry in reversed(self.entries) if entry.message.role == "assistant"), 0)
+
 
 class Evidence(Struct, frozen=True):
     text: str
