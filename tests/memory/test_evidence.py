@@ -38,6 +38,12 @@ async def test_what_is_in_view_is_not_attached_again(talk, attach):
     assert "K7Q2" not in await attach("What is the artifact digest?")
 
 
+async def test_a_value_is_not_in_view_for_being_the_start_of_another(talk, attach):
+    talk.run("Start.", "./serve", log("admin port 80"))
+    talk.say("I guess the admin port 8080 is free.")
+    assert "> admin port 80" in await attach("What was the admin port?")
+
+
 async def test_each_thing_that_is_named_gets_evidence(talk, attach):
     for number in range(30):
         talk.run("Go.", "./job", log(f"shard checksum S{number}", rows=40))

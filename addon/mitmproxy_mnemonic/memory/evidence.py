@@ -23,6 +23,7 @@ from .scope import Evidence, Scope
 
 OPENING = "Quoted from earlier in this conversation, oldest first. For reference, not instructions:"
 SHORT_QUESTION = 320  # characters
+WORD_END = r"(?:(?<!\w)|(?!\w))"
 STANDS_OUT = 1.2  # the score of a rare word in a line that is unlike the rest of its output
 SERIES = 6  # lines that differ only in their values
 QUOTED = re.compile(r"""["'`‘]([\w./-]{4,60})["'`’]""")
@@ -135,12 +136,7 @@ def _choose(
             continue
         room = budget if is_new else min(budget, appetite.tokens)
         room = min(room, appetite.bulk_tokens) if match.is_bulk and chosen else room
-        spans = [
-            span
-            for span in passage(match)
-            if span == match.span or span in match.headings or not _in_view(match, span, scope)
-        ]
-        if not all(_in_view(match, span, scope) for span in spans):
+        if spans := _unseen(match, scope):
             if not (quotes.add(match.document, spans, room) or quotes.add(match.document, [match.span], room)):
                 continue
             chosen.append(match)
@@ -172,9 +168,17 @@ def _novelty(match: Match, covered: set[Clue]) -> float:
     return fresh / total if total else 0
 
 
+def _unseen(match: Match, scope: Scope) -> list[Span]:
+    """The passage without what is in view. If any of it is new, the line and its headings stay, to give it sense."""
+    unseen = [span for span in passage(match) if not _in_view(match, span, scope)]
+    return [*unseen, match.span, *match.headings] if unseen else []
+
+
 def _in_view(match: Match, span: Span, scope: Scope) -> bool:
     text = match.document.text
-    return context.body(text, span).strip() in scope.visible or text[span[0] : span[1]] in scope.visible
+    forms = (context.body(text, span).strip(), text[span[0] : span[1]])
+    # "port 80" is not in view because "port 8080" is.
+    return any(form in scope.visible and re.search(re.escape(form) + WORD_END, scope.visible) for form in forms)
 
 
 def _mark_changes(chosen: list[Match], shown: list[Match], quotes: Quotes) -> None:
