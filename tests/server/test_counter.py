@@ -11,15 +11,6 @@ from mitmproxy_mnemonic.wire.model import Refusal
 from tests.rig import NOTES, models
 
 
-def test_a_text_is_counted_once_and_its_count_can_be_replayed():
-    told, first, replay = [], Counter(len), Counter()
-    first.listener = lambda *pair: told.append(pair)
-    assert [first.count(text) for text in ("three", "three", "")] == [5, 5, 0]
-    assert len(told) == 2
-    replay.seed(dict(told))
-    assert replay.count("three") == 5 != estimate("three")
-
-
 def test_the_least_recently_used_counts_are_dropped(monkeypatch):
     monkeypatch.setattr(counter, "CAPACITY", 2)
     counted = []
@@ -33,14 +24,15 @@ async def test_an_estimate_stands_in_until_the_server_has_counted():
     async def remote(text, auth):
         if not auth:
             raise Refusal(401, "No key.")
+        asked.append(text)
         return 1000
 
-    told, counts = [], Counter(remote=remote)
-    counts.listener = lambda *pair: told.append(pair)
+    asked, counts = [], Counter(remote=remote)
     await counts.prepare(["word"], {})
-    assert (counts.count("word"), told) == (estimate("word"), [])
-    await counts.prepare(["word", "word"], {"x-api-key": "k"})
-    assert (counts.count("word"), len(told)) == (1000, 1)
+    assert counts.count("word") == estimate("word")
+    for _ in range(2):
+        await counts.prepare(["word", "word"], {"x-api-key": "k"})
+    assert (counts.count("word"), asked) == (1000, ["word"])
 
 
 @pytest.fixture(scope="module")

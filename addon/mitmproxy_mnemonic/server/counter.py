@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 
 from xxhash import xxh3_64_intdigest
@@ -23,8 +23,6 @@ _PIECE = re.compile(r" ?[A-Z]?[a-z]{1,6}| ?[A-Z]{1,2}| ?[!-/:-@\[-`{-~]{1,2}|\s{
 
 class Counter:
     def __init__(self, local: Count | None = None, remote: RemoteCount | None = None) -> None:
-        self.listener: Callable[[int, int], None] | None = None
-        """Told the key and the count of each text that is really counted."""
         self._local = local
         self._remote = remote
         self._counts = _Recent()
@@ -59,11 +57,6 @@ class Counter:
             workers = min(PARALLEL_CALLS, len(unknown))
             await asyncio.gather(*(self._ask(remote, unknown, auth) for _ in range(workers)))
 
-    def seed(self, counts: Mapping[int, int]) -> None:
-        """Takes back what `listener` was told."""
-        for key, count in counts.items():
-            self._counts.keep(key, count)
-
     def _unknown(self, texts: Iterable[str]) -> dict[int, str]:
         return {key: text for text in texts if text and self._counts.find(key := key_of(text)) is None}
 
@@ -75,8 +68,6 @@ class Counter:
 
     def _learn(self, key: int, count: int) -> int:
         self._counts.keep(key, count)
-        if self.listener:
-            self.listener(key, count)
         return count
 
 
