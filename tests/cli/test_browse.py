@@ -123,6 +123,14 @@ def test_search_names_the_message_that_show_then_gives(mnemonic, store):
     assert mnemonic("search", "7f3a", "--in", theirs.conversation, "--json", status=1) == []
 
 
+def test_a_search_without_the_index_says_how_to_build_it(mnemonic, store, monkeypatch):
+    monkeypatch.setattr("mitmproxy_mnemonic.cli.search.SLOW_WITHOUT_INDEX", 1)
+    store("a heron", "an egret")
+    assert re.search("mnemonic reindex.*a heron", mnemonic("search", "heron"), re.DOTALL)
+    mnemonic("reindex")
+    assert "reindex" not in mnemonic("search", "heron")
+
+
 def test_stats_counts_a_repeated_message_once(mnemonic, store):
     store("same", "one")
     store("same", "two")

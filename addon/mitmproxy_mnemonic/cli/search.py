@@ -3,11 +3,15 @@
 import click
 import msgspec
 
+from ..memory.catalog import Catalog
 from ..memory.find import find
 from ..memory.folder import Folder
+from ..memory.index import stored_seal
 from .options import data_option, json_option
 from .output import one_line, print_json, visible
 from .reading import opened
+
+SLOW_WITHOUT_INDEX = 50_000  # messages
 
 
 # Unknown options are words of the query: people search for flags such as --build-id.
@@ -21,6 +25,8 @@ def search(query: tuple[str, ...], conversation: str | None, limit: int, as_json
     """Find the archived lines that match QUERY best. Like grep, exits with 1 if there are none."""
     with opened(folder) as catalog:
         within = None if conversation is None else catalog.resolve(conversation).id
+        if within is None:
+            _explain_a_long_wait(folder, catalog)
         hits = find(folder, catalog.archive, " ".join(query), within, limit)
     if as_json:
         print_json(msgspec.to_builtins(hits))
@@ -31,3 +37,8 @@ def search(query: tuple[str, ...], conversation: str | None, limit: int, as_json
     if not hits:
         click.echo("Nothing matches.", err=True)
         raise SystemExit(1)
+
+
+def _explain_a_long_wait(folder: Folder, catalog: Catalog) -> None:
+    if sum(each.messages for each in catalog.recent() if not stored_seal(folder, each.id)) > SLOW_WITHOUT_INDEX:
+        click.echo("Much is not indexed, so this takes a while. `mnemonic reindex` makes it quicker.", err=True)
