@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Set
 from typing import ClassVar
 
-from mitmproxy import connection, contentviews, ctx, http
+from mitmproxy import connection, ctx, http
 from mitmproxy.addonmanager import Loader
 from mitmproxy.exceptions import OptionsError
 
@@ -15,7 +15,7 @@ from ..turn.engine import Engine
 from ..turn.settings import Settings
 from ..wire.dialect import Dialect
 from ..wire.routes import DIALECTS, dialect_for
-from . import flows, options
+from . import flows, options, view
 from .guard import check_access, take_credentials
 from .keeper import protect_file
 from .listening import Listening, improve_defaults
@@ -23,7 +23,6 @@ from .passage import Passage
 from .relay import TICKET
 from .replies import ModelReply, as_refusal
 from .service import Service, json_response
-from .view import WindowView
 
 logger = logging.getLogger(__name__)
 
@@ -36,8 +35,7 @@ class Mnemonic:
 
     def load(self, loader: Loader) -> None:
         options.declare(loader)
-        if WindowView.name not in contentviews.registry:
-            contentviews.add(WindowView)
+        view.install()
         if ctx.options.server and not self.service:
             improve_defaults()
 
@@ -87,14 +85,10 @@ class Mnemonic:
             self.service.passages[flow.id] = Passage(flow, take_credentials(flow.request), recorder)
 
     async def request(self, flow: http.HTTPFlow) -> None:
-        if not self.service:
+        if flow.is_replay or not flow.live:
+            self._send_as_it_is(flow)
             return
-        if flow.is_replay or not flow.live:  # it was rewritten when it was recorded
-            flows.address_to(flow, self.service.engine.parts.settings.upstream)
-            if flow.live:
-                self.service.engine.parts.cache.disturbed()
-            return
-        if not (passage := self.service.passages.get(flow.id)):
+        if not self.service or not (passage := self.service.passages.get(flow.id)):
             return  # the relay turns it away
         dialect: Dialect | None = None
         try:
@@ -120,6 +114,15 @@ class Mnemonic:
         if passage and isinstance(passage.reply, ModelReply):
             await passage.reply.stop()  # so that its last call is on record
         self._conclude(flow)
+
+    def _send_as_it_is(self, flow: http.HTTPFlow) -> None:
+        """It was rewritten when it was recorded."""
+        if self.service:
+            flows.address_to(flow, self.service.engine.parts.settings.upstream)
+            if flow.live:
+                self.service.engine.parts.cache.disturbed()
+        elif flow.live and ctx.options.mnemonic_upstream:  # with -n there is no service
+            flows.address_to(flow, options.read_settings("").upstream)
 
     def _conclude(self, flow: http.HTTPFlow) -> None:
         if not self.service or not (passage := self.service.passages.pop(flow.id, None)):

@@ -53,7 +53,7 @@ class Keeper:
             flow.response.raw_content = bytes(reply.sent)
         if flow.response:
             flow.response.headers.pop("set-cookie", None)
-            flow.response.raw_content = keys.hide(flow.response.raw_content or b"", passage.status)
+            flow.response.raw_content = keys.hide_reply(flow.response.raw_content or b"", passage.status)
         if isinstance(reply, ModelReply):
             flow.request.content = keys.hide(reply.step.body)
         elif reply:
@@ -136,7 +136,9 @@ def _own_flow(exchange: Exchange, keys: Keys) -> http.HTTPFlow:
     flow.request = http.Request.make("POST", f"http://127.0.0.1{exchange.path}", keys.hide(exchange.request))
     flow.request.headers.update(headers)
     # Without a response mitmproxy would take the flow for one in flight, and an error would be printed.
-    flow.response = http.Response.make(exchange.status or 499, keys.hide(exchange.response, exchange.status) or b"\n")
+    flow.response = http.Response.make(
+        exchange.status or 499, keys.hide_reply(exchange.response, exchange.status) or b"\n"
+    )
     if exchange.ended:
         flow.request.timestamp_start = flow.request.timestamp_end = flow.timestamp_created = exchange.started
     return flow

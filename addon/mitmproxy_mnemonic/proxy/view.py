@@ -1,6 +1,6 @@
 """The "Mnemonic" content view. It needs nothing but the flow, so it works as well on one from a file."""
 
-from mitmproxy import contentviews, http
+from mitmproxy import contentviews, ctx, http
 
 from ..record.picture import draw
 from ..record.scene import CHAT_PATH, Scene
@@ -9,6 +9,7 @@ from .flows import METADATA, scene_of
 from .keeper import OWN
 
 ROUNDS = {"answer": "Answer", "recall": "After recall", "notes": "Handoff notes", "warm": "Warm-up"}
+COLUMNS = ["path", "status", "comment"]
 
 
 class WindowView(contentviews.Contentview):
@@ -31,6 +32,13 @@ class WindowView(contentviews.Contentview):
         else:
             lines = stream_lines(flow.response.status_code if flow.response else 0, data)
         return "\n".join(lines)
+
+
+def install() -> None:
+    if WindowView.name not in contentviews.registry:  # it is there after a reload of the script
+        contentviews.add(WindowView)
+    if "web_columns" in ctx.options and not ctx.options.has_changed("web_columns"):
+        ctx.options.update(web_columns=COLUMNS)
 
 
 def _request(data: bytes, flow: http.HTTPFlow, scene: Scene | None) -> list[str]:

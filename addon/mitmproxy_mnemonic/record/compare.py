@@ -8,11 +8,11 @@ from typing import Any
 
 from ..wire.decoding import dump, load_object
 from ..wire.sse import Splitter
+from .keys import STREAMED
 from .scene import Scene
 from .transcript import MARGIN, prompt_lines, quoted
 
 CONTEXT_LINES = 2
-STREAMED = frozenset({"content", "reasoning_content", "arguments", "text", "thinking", "partial_json", "delta"})
 PASSING = frozenset({"created", "created_at", "completed_at", "sequence_number"})
 GENERATED_ID = re.compile(r"(?<=[_-])[0-9a-f]{24}\b")
 
@@ -36,7 +36,7 @@ def differences(recorded: Outcome, now: Outcome, *, live: bool) -> list[str]:
             continue
         if not (old and new and old.purpose == new.purpose):
             names = [f"a call for {call.purpose}" if call else "no further call" for call in (old, new)]
-            lines += ["The server would be asked something else:", f"-{names[0]}", f"+{names[1]}"]
+            lines += ["The server would be asked something else:", f"- {names[0]}", f"+ {names[1]}"]
             break
         before, after = old.body(recorded.shown), new.body(now.shown)
         change = _diff(prompt_lines(before), prompt_lines(after)) or _diff(_exact(before), _exact(after))

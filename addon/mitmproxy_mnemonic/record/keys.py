@@ -2,9 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from io import BytesIO
 
 REMEMBERED = 32
 REFUSED = (401, 403)
+STREAMED = ("content", "reasoning_content", "reasoning", "arguments", "text", "thinking", "partial_json", "delta")
+"""The fields in which the APIs send a reply piece by piece."""
+_PIECE = re.compile(rb'"(?:%b)": ?"((?:[^"\\]|\\.)*+)"' % "|".join(STREAMED).encode())
 
 
 class Keys:
@@ -29,6 +33,15 @@ class Keys:
             elif status in REFUSED:
                 data = re.sub(rb"(?<!\w)%b(?!\w)" % re.escape(raw), b"*" * len(raw), data)
         return data
+
+    def hide_reply(self, data: bytes, status: int) -> bytes:
+        """A model that repeats a key streams it in pieces."""
+        data = self.hide(data, status)
+        words = b"".join(_PIECE.findall(data)) if self._keys else b""
+        if (hidden := self.hide(words)) == words:
+            return data
+        rest = BytesIO(hidden)
+        return _PIECE.sub(lambda piece: piece[0][: -len(piece[1]) - 1] + rest.read(len(piece[1])) + b'"', data)
 
     def hide_text(self, text: str, status: int = 200) -> str:
         return self.hide(text.encode(errors="replace"), status).decode()

@@ -65,7 +65,8 @@ def picture_of(prompt: Prompt, hide: Hide) -> Picture:
 def draw(picture: Picture) -> list[str]:
     lines = [f"Conversation {picture.conversation}, in a window of {picture.window:,} tokens", "", *_bar(picture)]
     for id, reasons in picture.attached.items():
-        lines += ["", f"Attached to #{id}, from the archive", *(f"  {one_line(reason, 200)}" for reason in reasons)]
+        lines += ["", f"Attached to #{id} from the archive, and why"]
+        lines += [f"  {one_line(why, 200)}{f' ({n} lines)' * (n > 1)}" for why, n in Counter(reasons).items()]
     return [*lines, "", "Messages", *map(_line, picture.rows)]
 
 

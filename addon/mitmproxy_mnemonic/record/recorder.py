@@ -130,7 +130,10 @@ class Take(Witness):
         scene, keys, earlier = self.scene, self.recorder.keys, delta.split(shown)
         for exchange in self.exchanges:
             pieces = delta.split(keys.hide(exchange.request))
-            request, response = delta.difference(pieces, pieces, earlier), keys.hide(exchange.response, exchange.status)
+            request, response = (
+                delta.difference(pieces, pieces, earlier),
+                keys.hide_reply(exchange.response, exchange.status),
+            )
             scene.calls.append(Call(exchange.purpose, exchange.path, request, exchange.status, response))
         scene.picture = picture_of(prompt, keys.hide_text) if prompt else None
         scene.counts = self._tally.take_new() if self._tally else {}
