@@ -10,7 +10,7 @@ from mitmproxy_mnemonic.cli.agents import AGENTS
 from tests.agents.drivers import DRIVERS, Session, by_mnemonic_run, by_own_settings, is_installed, page_of
 from tests.agents.tap import Tap
 from tests.bench.conversation import Script
-from tests.rig import Reply, calls, text_of, tool_call
+from tests.rig import calls, text_of, tool_call
 from tests.rig.backends import tokenize
 from tests.rig.places import ROOT
 
@@ -22,7 +22,7 @@ class Model:
     """Follows a plan for each turn. It knows no value: it can only repeat what its prompt holds."""
 
     def __init__(self, shell_tool):
-        self.shell_tool, self.plan, self.prompts = shell_tool, [], []
+        self.shell_tool, self.plan, self.prompts, self.noted = shell_tool, [], [], set()
 
     def __call__(self, body, purpose):
         tools = [tool["function"] for tool in body.get("tools", [])]
@@ -42,8 +42,15 @@ class Model:
     def recall(self, query):
         return lambda shown: calls(tool_call("recall", query=query), content="Let me look that up. ")
 
-    def repeat(self, pattern):
-        return lambda shown: Reply(f"I see: {sorted(set(re.findall(pattern, shown)))}")
+    def note(self, pattern, then):
+        def step(shown):
+            self.noted = set(re.findall(pattern, shown))
+            return then(shown)
+
+        return step
+
+    def report(self, shown):
+        return f"I saw: {sorted(self.noted)}"
 
 
 def converse(session, model):
@@ -63,14 +70,9 @@ def converse(session, model):
         return printed
 
     turn("Show the set-up log, then the first job logs.", model.cat("setup.log"), *reads[:40], lambda _: "All is well.")
-    assert mirror in turn(
-        "Go through the other job logs.",
-        *reads[40:-2],
-        model.recall("mirror handle"),
-        *reads[-2:],
-        model.repeat(r"MIR-\w+"),
-    )
-    assert build in turn("What was the build id?", model.repeat(r"BLD-\w+"))
+    looking_up = [model.recall("mirror handle"), model.note(r"MIR-\w+", then=reads[-2])]
+    assert mirror in turn("Go through the other job logs.", *reads[40:-2], *looking_up, reads[-1], model.report)
+    assert build in turn("What was the build id?", model.note(r"BLD-\w+", then=model.report))
     assert setup not in "\n".join(map(text_of, model.prompts[-1]["messages"]))
 
 
@@ -94,7 +96,7 @@ def figures_of(tap, stage, model):
     return {
         "requests": len(tap.exchanges),
         "failed": sum(e.status != 200 or bool(ERROR_EVENT.search(e.received)) for e in tap.exchanges),
-        "refused": len(stage.of_kind("refused")),
+        "refused": [call.refusal for call in stage.of_kind("refused")],
         "recalls_seen": sum(bool(re.search(rb'"name": ?"recall"', e.sent + e.received)) for e in tap.exchanges),
         "history_tokens": history_tokens(max((exchange.sent for exchange in tap.exchanges), key=len)),
         "largest_prompt": max(call.prompt for call in steps),
@@ -127,7 +129,7 @@ def test_an_agent_works_far_beyond_the_window(name, set_up, start_server, start_
 
     figures = figures_of(tap, stage, model)
     print(f"\n{name} {set_up.__name__}{' (cache modelled)' if set_up is by_own_settings else ''}: {figures}")
-    assert (figures["failed"], figures["refused"], figures["recalls_seen"]) == (0, 0, 0)
+    assert (figures["failed"], figures["refused"], figures["recalls_seen"]) == (0, [], 0)
     assert figures["history_tokens"] > 100_000
     assert figures["least_room"] >= 2000
     assert figures["cached"] > 0.9

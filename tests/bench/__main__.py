@@ -7,6 +7,7 @@ have been shown and how long it would have kept the user waiting, not how well i
 import argparse
 import gc
 import json
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -89,6 +90,7 @@ def table_of(name, cards):
 def main():
     arguments, results = parse_arguments(), {}
     console = Console(width=None if sys.stdout.isatty() else 160)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped too
     gc.disable()  # a collection in this process would be counted as the proxy's time
     for name in arguments.names:
         if name in TIMINGS:

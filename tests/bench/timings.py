@@ -91,10 +91,10 @@ def real_restart(folder):
     figures = {}
     for name, slots in {"restored": folder / "slots", "re-read": None}.items():
         with contextlib.ExitStack() as stack:
-            server = stack.enter_context(LlamaServer(models.smollm2(), window=8192, slots=slots, threads=2))
+            server = stack.enter_context(LlamaServer(models.smollm2(), window=8192, slots=slots))
             stage = stack.enter_context(Stage(server))
             agent = Agent(stack.enter_context(Proxy(stage, folder / name, slots=slots, notes="off")))
-            agent.ask("Review this:\n" + (SOURCES / "core.py").read_text()[:12_000])
+            agent.ask("Review this:\n" + (SOURCES / "core.py").read_text()[:8000])
             pause(stage, 12)
             server.restart()
             start = time.perf_counter()

@@ -115,13 +115,16 @@ class Stage(BackgroundServer):
         limits = (call.body.get(key) for key in LIMITS)
         limit = min((n for n in limits if n is not None and n >= 0), default=self.window)
         body = {key: value for key, value in call.body.items() if key not in ("stream_options", *LIMITS)}
-        body |= {"stream": False, "n_predict": limit if limit <= WARM_UP_TOKENS else 1, "temperature": 0}
-        status, content_type, answer = await asyncio.shield(self._ask("POST", call, json.dumps(body).encode()))
-        if status != 200:
+        body |= {"n_predict": limit if limit <= WARM_UP_TOKENS else 1, "temperature": 0}
+        # Streamed if the client's request is, and not shielded: a disconnect reaches the server as it would directly.
+        _, content_type, answer = await self._ask("POST", call, json.dumps(body).encode())
+        if content_type == "text/event-stream":
+            answer = re.findall(rb"^data: (\{.*)", answer, re.MULTILINE)[-1]
+        if "error" in (result := json.loads(answer)):
             call.kind, call.refusal = "refused", answer.decode()
-            return web.Response(status=status, body=answer, content_type=content_type)
+            return web.json_response(result, status=result["error"]["code"])
 
-        timings = json.loads(answer)["timings"]
+        timings = result["timings"]
         call.read, call.prompt = timings["prompt_n"], timings["prompt_n"] + timings["cache_n"]
         call.room = min(limit, self.window - call.prompt)
         kind = "warm" if limit <= WARM_UP_TOKENS else "notes" if self.asks_for_notes(call) else "answer"
