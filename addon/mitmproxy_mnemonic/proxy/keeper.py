@@ -132,7 +132,7 @@ def _scene(take: Take, passage: Passage, shown: bytes) -> Scene:
 def _own_flow(exchange: Exchange, keys: Keys) -> http.HTTPFlow:
     client = connection.Client(peername=("127.0.0.1", 0), sockname=("127.0.0.1", 0), timestamp_start=exchange.started)
     flow = http.HTTPFlow(client, connection.Server(address=None))
-    headers = {"content-type": "application/json", OWN: exchange.purpose}
+    headers = {"host": "127.0.0.1", "content-type": "application/json", OWN: exchange.purpose}
     flow.request = http.Request.make("POST", f"http://127.0.0.1{exchange.path}", keys.hide(exchange.request))
     flow.request.headers.update(headers)
     # Without a response mitmproxy would take the flow for one in flight, and an error would be printed.

@@ -18,7 +18,7 @@ from ..record.playback import Playback
 from ..record.scene import RecordingError, Scene
 from ..wire.routes import dialect_for
 from .addon import Mnemonic
-from .flows import METADATA, attach, scene_of
+from .flows import METADATA, address_to, attach, scene_of
 from .keeper import OWN
 from .listening import LOOPBACK
 from .recordings import Recorded, Run
@@ -101,6 +101,7 @@ def _compare(recorded: Recorded, flow: http.HTTPFlow, live: str) -> list[str]:
     if not (scene := scene_of(flow)):
         raise RecordingError(f"a request could not be served ({flow.comment})")
     if not live:  # an update keeps what only a real server could show
+        address_to(flow, recorded.flow.request.url)
         scene.errands = recorded.scene.errands
         attach(flow, scene)
     return differences(recorded.outcome(), Recorded(flow, scene).outcome(), live=bool(live))

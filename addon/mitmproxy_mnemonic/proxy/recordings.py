@@ -45,7 +45,7 @@ def read(path: Path) -> list[flow.Flow]:
 def write(path: Path, flows: Iterable[flow.Flow]) -> None:
     """Replaces the file in one step, and leaves it owner-only."""
     with tempfile.NamedTemporaryFile(dir=path.resolve().parent, delete_on_close=False) as file:
-        writer = io.FlowWriter(file.file)  # type: ignore[arg-type, unused-ignore]
+        writer = io.FlowWriter(file.file)
         for each in flows:
             writer.add(each)
         file.close()
@@ -58,7 +58,7 @@ def runs_in(flows: Iterable[flow.Flow]) -> list[Run]:
         if isinstance(each, http.HTTPFlow) and (scene := scene_of(each)):
             runs.setdefault(scene.run, {}).setdefault(scene.number, Recorded(each, scene))
     if not runs:
-        raise RecordingError("it holds no request that Mnemonic served; record one with `mnemonic serve -w FILE`")
+        raise RecordingError("it holds no request that Mnemonic served; record one with mitmproxy's -w FILE")
     return [Run([scenes[number] for number in sorted(scenes)], _pieces(scenes)) for scenes in runs.values()]
 
 
