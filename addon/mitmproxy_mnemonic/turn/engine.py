@@ -43,7 +43,7 @@ class Engine:
             raise ArchiveError(message) from None
         archive.db.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_MS}")
         server = server or Server(settings.upstream, settings.window, settings.tokenizer)
-        cache = Cache(server, folder.states, settings.slots, settings.state_limit)
+        cache = Cache(server, folder.states, settings.slots, settings.state_limit, lambda c: bool(archive.latest_of(c)))
         self.parts = Parts(settings, Threads(archive), Memory(folder), server, cache)
         self.idle = Idle()
         self._conversations: WeakKeyDictionary[Thread, Conversation] = WeakKeyDictionary()

@@ -10,7 +10,7 @@ from .sheet import Sheet
 LEAST_REPLY = 2048
 MARGIN = 24  # the generation prompt, and tokens that merge differently in context
 TURNS_REMEMBERED = 12
-HEADROOM_SHARES = (0.1, 0.5)
+HEADROOM_SHARES = (0.15, 0.5)
 
 
 @dataclass

@@ -14,11 +14,11 @@ from .exchanges import Exchange, exchanges_of, slim_form
 from .opener import Opener
 from .sheet import WHOLE, Form, Sheet, form_in
 
-RENT = 0.1
-TOLL = 0.35
+RENT = 0.05
+TOLL = 0.3
 IDLE_RENT = 0.02
-REREAD_SHARE = 0.25  # of the room; bounds the longest wait
-FREED_SHARE = 0.3  # of the room; a cut that frees less would soon be repeated
+REREAD_SHARE = 0.3  # of the room; bounds the longest wait
+FREED_SHARE = 0.45  # of the room; a cut that frees less would soon be repeated
 
 
 @dataclass(frozen=True)

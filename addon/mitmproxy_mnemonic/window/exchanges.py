@@ -5,9 +5,10 @@ that file, so the working set leaves last.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from ..wire.actions import Action
 from ..wire.entry import Entry
 from ..wire.marks import Cut
 from ..wire.reminders import split_reminders
@@ -17,15 +18,15 @@ from .sheet import WHOLE, Form, Sheet
 REACH = 400  # entries this far back may return to the prompt
 FILE_REACH = 2000  # and a read this much further, if its file is still being worked on
 STEP_CHARACTERS = 3000  # one large output does not make everything before it old
-MEMORY = 3.0  # worth falls to 1/e after this many characters of later work per token of room
-OUTPUT_WORTH = 0.6
-READ_WORTH = 0.9
-READ_TOUCH = 0.7
-HALF_HEAT = 2.0
-FILE_MEMORY = 16.0
-FILE_AGEING = 20.0
+MEMORY = 3.0  # recency falls to 1/e after this many characters of later work per token of room
+FILE_MEMORY = 16.0  # the same for what a read or an edit adds to its file's heat
+READ_TOUCH = 0.7  # of an edit
+HALF_HEAT = 2.0  # this many fresh edits give a file a heat of one half
+EDIT_FADING = 0.9  # for each later edit of the same file
+OUTPUT_WORTH = 0.5  # of a read's
 SUPERSEDED_WORTH = 0.05
-LARGE_SHARE = 0.5  # of the room; a larger output is worth less per token, as only a part of it will be used
+LATEST_FADING = 8  # the last few steps stay even when they repeat each other, so that the model can see that
+LARGE_SHARE = 0.5  # of the room; a larger text is worth less per token, as only a part of it will be used
 
 
 @dataclass(eq=False)
@@ -108,24 +109,42 @@ def _link(sheet: Sheet, found: dict[int, Exchange]) -> None:
 def _appraise(sheet: Sheet, exchanges: list[Exchange], room: int) -> None:
     ages = _ages(sheet, exchanges)
     heat = _heat(sheet, exchanges, ages, room)
-    later_outputs: dict[tuple[str, str], int] = {}
-    rewritten: set[str] = set()
+    later = _Later()
     for exchange in reversed(exchanges):
-        recency = exchange.worth = math.exp(-ages[exchange] / (MEMORY * room))
+        recency = math.exp(-ages[exchange] / (MEMORY * room))
+        worths = []
         for entry in map(sheet.__getitem__, reversed(exchange.ids)):
-            worth = recency * (1 if entry.asks else OUTPUT_WORTH)
-            if cause := entry.cause:
-                repeat = later_outputs.get((cause.tool, cause.subject), 0) if cause.kind in ("read", "run") else 0
-                if cause.path in rewritten or 2 * repeat > len(entry.text):
-                    worth *= SUPERSEDED_WORTH
-                elif cause.path:
-                    renewed = heat[cause.path] * math.exp(-ages[exchange] / (FILE_AGEING * room))
-                    exchange.worth = max(exchange.worth, renewed)
-                    worth = max(recency * READ_WORTH, renewed) if cause.kind == "read" else worth
-                later_outputs.setdefault((cause.tool, cause.subject), len(entry.text))
-                if cause.kind == "write":
-                    rewritten.add(cause.path)
-            exchange.text_worth[entry.id] = worth * _size_discount(entry, room)
+            if not (cause := entry.cause):
+                exchange.text_worth[entry.id] = recency * _size_discount(entry, room)
+                continue
+            worth = later.standing(cause, len(entry.text)) * max(recency, heat.get(cause.path, 0))
+            share = 1 if cause.kind == "read" else OUTPUT_WORTH
+            exchange.text_worth[entry.id] = worth * share * _size_discount(entry, room)
+            worths.append(max(worth, recency**LATEST_FADING))
+        exchange.worth = max(worths, default=recency)
+
+
+class _Later:
+    """What happened afterwards, for someone walking back through the results."""
+
+    def __init__(self) -> None:
+        self._outputs: dict[tuple[str, str], int] = {}
+        self._changes: Counter[str] = Counter()
+        self._rewritten: set[str] = set()
+
+    def standing(self, cause: Action, length: int) -> float:
+        """From 1, for the last word on a file or from a command, down to what later results have replaced."""
+        if cause.path in self._rewritten:
+            return SUPERSEDED_WORTH
+        if cause.kind in ("edit", "write"):
+            self._changes[cause.path] += 1
+            if cause.kind == "write":
+                self._rewritten.add(cause.path)
+            return EDIT_FADING ** (self._changes[cause.path] - 1)
+        key = (cause.tool, cause.subject)
+        is_repeated = 2 * self._outputs.get(key, -1) >= length  # a much shorter answer only says "unchanged"
+        self._outputs[key] = max(length, self._outputs.get(key, 0))
+        return SUPERSEDED_WORTH if is_repeated else 1.0
 
 
 def _ages(sheet: Sheet, exchanges: list[Exchange]) -> dict[Exchange, int]:
@@ -139,7 +158,7 @@ def _ages(sheet: Sheet, exchanges: list[Exchange]) -> dict[Exchange, int]:
 
 
 def _heat(sheet: Sheet, exchanges: list[Exchange], ages: dict[Exchange, int], room: int) -> dict[str, float]:
-    """How likely each file is to be worked on again. Every read and edit adds to it, and a recent one adds more."""
+    """How likely each file is to be needed again. Every read and edit adds to it, and a recent one adds more."""
     touches: defaultdict[str, float] = defaultdict(float)
     for exchange in exchanges:
         for cause in (sheet[id].cause for id in exchange.ids):

@@ -6,11 +6,12 @@ from collections.abc import Container
 from ..wire.entry import Entry
 from . import wording
 from .ledger import ledger
-from .receipts import excerpt
+from .receipts import excerpt, one_line
 from .sheet import Sheet
 
 PIN = re.compile(r"""^[ \t"']*((?:📌|pin:).*\S)""", re.MULTILINE | re.IGNORECASE)
 INSTRUCTION_FILE = re.compile(r"\b[A-Z]{4,}(?:\.\w+)?\.md\b")
+STALE_READS = 6
 LEDGER_SHARE = 1 / 24
 
 
@@ -30,8 +31,10 @@ class Opener:
         spare = tokens - self.least
         notes = self._notes if spare >= self._notes_tokens else ""
         spare = min(self.ledger_tokens, spare - (self._notes_tokens if notes else 0)) - 10
+        stale = _stale_reads(self.sheet, kept) if spare > 60 else ""
+        spare -= self.sheet.scales.text(stale)
         lines = ledger(self.sheet, kept, spare) if spare > 60 else ""
-        return self._joined([notes, wording.LEDGER.format(text=lines) if lines else ""], last)
+        return self._joined([notes, wording.LEDGER.format(text=lines) if lines else "", stale], last)
 
     def _joined(self, record: list[str], last: str = "") -> str:
         sheet = self.sheet
@@ -39,6 +42,16 @@ class Opener:
         first = wording.FIRST_REQUEST.format(turn=sheet[sheet.opening[-1]].turn) if is_past else ""
         parts = [wording.OPENER.format(first=first), *record, *self._standing, last, wording.OPENER_END]
         return "\n\n".join(filter(None, parts))
+
+
+def _stale_reads(sheet: Sheet, kept: Container[int]) -> str:
+    changed, stale = set(), []
+    for entry in reversed(sheet.entries[: sheet.length]):
+        if entry.cause and entry.cause.kind in ("edit", "write") and entry.id not in kept:
+            changed.add(entry.cause.path)
+        elif entry.cause and entry.cause.kind == "read" and entry.id in kept and entry.cause.path in changed:
+            stale.append(f"#{entry.id} {one_line(entry.cause.subject, 80)}")
+    return wording.STALE.format(reads=", ".join(stale[-STALE_READS:])) if stale else ""
 
 
 def _pins(sheet: Sheet, tokens: int) -> str:
