@@ -72,6 +72,9 @@ def improve_defaults() -> None:
     }
     options.update(**unset, keep_host_header=True)
     logging.getLogger("mitmproxy.addons.proxyserver").addFilter(_explain_taken_port)
+    check = ctx.master.addons.get("errorcheck")  # it may have failed already, before the script was loaded
+    if check and any(map(_is_taken_port, check.logger.has_errored)):
+        logging.getLogger(__name__).error(PORT_HINT)
     if "termlog_verbosity" not in options or options.termlog_verbosity != "debug":
         for name in NOISY_LOGGERS:
             logging.getLogger(name).setLevel(logging.WARNING)
@@ -79,6 +82,10 @@ def improve_defaults() -> None:
 
 def _explain_taken_port(record: logging.LogRecord) -> bool:
     """mitmproxy exits before `running` if it cannot listen, so its own message has to carry the hint."""
-    if "address already in use" in (message := record.getMessage()).lower():
-        record.msg, record.args = f"{message.splitlines()[0]}\n{PORT_HINT}", ()
+    if _is_taken_port(record):
+        record.msg, record.args = f"{record.getMessage().splitlines()[0]}\n{PORT_HINT}", ()
     return True
+
+
+def _is_taken_port(record: logging.LogRecord) -> bool:
+    return "address already in use" in record.getMessage().lower()
