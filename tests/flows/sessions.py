@@ -97,8 +97,9 @@ def given(recorded):
 
 
 def has_receipts(scenes):
-    cut = [s for s in scenes if s.scene.path and CUT in s.flow.marked]
-    return any(row.state == "receipt" and f"#{row.first} " in given(s) for s in cut for row in s.scene.picture.rows)
+    requests = [s for s in scenes if s.scene.path]
+    shown = (f"#{row.first}" in given(s) for s in requests for row in s.scene.picture.rows if row.state == "receipt")
+    return any(shown) and any(CUT in s.flow.marked for s in requests)
 
 
 def recalls_in_mid_stream(path):
