@@ -16,7 +16,7 @@ from ..turn.settings import Settings
 from ..wire.dialect import Dialect
 from ..wire.routes import DIALECTS, dialect_for
 from . import flows, options, view
-from .guard import check_access, take_credentials
+from .guard import KeyCatcher, check_access, take_credentials
 from .keeper import protect_file
 from .listening import Listening, improve_defaults
 from .passage import Passage
@@ -62,6 +62,7 @@ class Mnemonic:
         except (ArchiveError, OptionsError) as error:
             logger.error(str(error))  # during start-up, this makes mitmproxy exit
             return
+        ctx.master.addons.add(KeyCatcher())
         ctx.options.update(mode=listening.modes(service.relay.port))
 
     def done(self) -> None:

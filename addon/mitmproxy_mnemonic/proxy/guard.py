@@ -32,6 +32,16 @@ def take_credentials(request: http.Request) -> dict[str, str]:
     return taken
 
 
+class KeyCatcher:
+    """An addon of its own, which stays when the script fails to reload and no other hook of ours runs."""
+
+    name = "mnemonic-keys"
+
+    def requestheaders(self, flow: http.HTTPFlow) -> None:
+        if flow.live and not flow.is_replay:
+            take_credentials(flow.request)
+
+
 def check_access(flow: http.HTTPFlow, credentials: dict[str, str], key: str) -> None:
     """Programs on this machine need no key. Other machines do, and so do web pages other than the server's own."""
     offered = (credentials.get("authorization", "").partition(" ")[2], credentials.get("x-api-key", ""))

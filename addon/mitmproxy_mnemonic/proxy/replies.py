@@ -94,7 +94,10 @@ class ModelReply:
         data = self._writer.start()
         while True:
             events, self._unsent = self.events[self._unsent :], len(self.events)
-            data += self._writer.write(events)
+            try:
+                data += self._writer.write(events)
+            except Exception as error:
+                self.refusal, events = as_refusal(error), []
             finished = bool(events) and isinstance(events[-1], Finish)
             if not finished and self.refusal:
                 data += self._writer.fail(self.refusal)
