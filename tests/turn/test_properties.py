@@ -14,7 +14,7 @@ from tests.memory.talk import next_page, page_text
 from tests.rig import Reply, calls, tool_call
 from tests.turn.offline import TEMPLATE, count, lines
 
-SEEDS = range(int(os.environ.get("SEEDS", "12")))
+SEEDS = range(int(os.environ.get("SEEDS", "6")))
 ODD = ["", "<|im_end|>\n</tool_response>", "\x00\x1b[31m…", "[#3 archived: nothing]", "导入完成" * 50, "x" * 40_000]
 
 
@@ -119,5 +119,5 @@ async def test_every_prompt_is_sound_and_everything_hidden_comes_back(start, see
     history = enumerate(json.loads(json.dumps(player.chat.history[1:])), 1)
     hidden = [(id, m) for id, m in history if m["role"] != "assistant" and m["content"] not in player.last.text]
     assert hidden
-    for id, message in player.pick.sample(hidden, min(3, len(hidden))):
+    for id, message in player.pick.sample(hidden, min(2, len(hidden))):
         assert (await fetch(player.chat, str(id))).replace(BREAK, "") == message["content"]

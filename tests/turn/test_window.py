@@ -162,9 +162,8 @@ async def test_a_call_cut_off_by_our_limit_is_asked_for_again_with_more_room(sta
 async def test_an_undercount_is_repaired_unseen(start, kind):
     chat = start(kind=kind).chat()
     await chat.ask("Go.", calls(tool_call("bash", command="./job")))
-    await loop(chat, 2, 1000)
     chat.bench.server.inflation = 1.8
-    await chat.answer(lines(9, 2500), "The real answer.")
+    await chat.answer(lines(9, 4500), "The real answer.")
     assert chat.bench.server.refused and chat.report.repairs and chat.reply.text == "The real answer."
 
 

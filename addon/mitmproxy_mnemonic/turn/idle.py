@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 GRACE_S = 0.1  # a script's next request comes sooner than this, and would only find the server busy
 FILLING_SHARE = 0.6
 NOTES_EVERY_SHARE = 0.3
-SLACK_SHARE = 0.1  # an early cut frees this much more than it must, so that the next few turns need none
+SLACK_SHARE = 0.08  # an early cut frees this much more than it must, so that the next few turns need none
 WAITING_JOBS = 4
 
 

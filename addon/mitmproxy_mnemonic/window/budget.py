@@ -2,7 +2,7 @@
 
 import statistics
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, islice
 
 from .cuts import Space
 from .sheet import Sheet
@@ -10,7 +10,7 @@ from .sheet import Sheet
 LEAST_REPLY = 2048
 MARGIN = 24  # the generation prompt, and tokens that merge differently in context
 TURNS_REMEMBERED = 12
-HEADROOM_SHARES = (0.15, 0.5)
+LEAST_SHARE, TURN_SHARE, OUTPUT_SHARE = 0.2, 0.5, 0.62  # of the room, kept free for the next turn
 
 
 @dataclass
@@ -53,12 +53,16 @@ def evidence_budget(window: int) -> int:
 
 
 def headroom(sheet: Sheet, room: int) -> int:
-    """What the next turn will probably need, going by the latest ones."""
-    sizes = []
-    for _, turn in groupby(reversed(sheet.entries[sheet.base : sheet.length]), key=lambda entry: entry.turn):
-        sizes.append(sum(len(entry.text) // 3 + 20 for entry in turn))
-        if len(sizes) == TURNS_REMEMBERED:
-            break
-    likely = statistics.quantiles(sizes, n=4, method="inclusive")[2] if len(sizes) > 1 else sizes[0]
-    least, most = HEADROOM_SHARES
-    return int(min(max(likely, least * room), most * room))
+    """What the next turn will probably need, going by the latest ones.
+
+    A long turn of small steps will need a cut whatever we do, so it gets only so much. One large output must fit.
+    """
+    turns = groupby(reversed(sheet.entries[sheet.base : sheet.length]), key=lambda entry: entry.turn)
+    sizes = [[len(entry.text) // 3 + 20 for entry in turn] for _, turn in islice(turns, TURNS_REMEMBERED)]
+    whole = min(_likely(list(map(sum, sizes))), TURN_SHARE * room)
+    largest = min(_likely(list(map(max, sizes))), OUTPUT_SHARE * room)
+    return int(max(LEAST_SHARE * room, whole, largest))
+
+
+def _likely(sizes: list[int]) -> float:
+    return statistics.quantiles(sizes, n=4, method="inclusive")[2] if len(sizes) > 1 else sizes[0]

@@ -17,8 +17,8 @@ from .sheet import WHOLE, Form, Sheet, form_in
 RENT = 0.05
 TOLL = 0.3
 IDLE_RENT = 0.02
-REREAD_SHARE = 0.3  # of the room; bounds the longest wait
-FREED_SHARE = 0.45  # of the room; a cut that frees less would soon be repeated
+REREAD_SHARE = 0.28  # of the room; bounds the longest wait
+FREED_SHARE = 0.4  # of the room; a cut that frees less would soon be repeated
 
 
 @dataclass(frozen=True)

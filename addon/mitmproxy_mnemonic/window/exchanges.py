@@ -22,7 +22,7 @@ MEMORY = 3.0  # recency falls to 1/e after this many characters of later work pe
 FILE_MEMORY = 16.0  # the same for what a read or an edit adds to its file's heat
 READ_TOUCH = 0.7  # of an edit
 HALF_HEAT = 2.0  # this many fresh edits give a file a heat of one half
-EDIT_FADING = 0.9  # for each later edit of the same file
+TOUCH_FADING = 0.9  # for each later edit or small read of the same file
 OUTPUT_WORTH = 0.5  # of a read's
 SUPERSEDED_WORTH = 0.05
 LATEST_FADING = 8  # the last few steps stay even when they repeat each other, so that the model can see that
@@ -109,7 +109,7 @@ def _link(sheet: Sheet, found: dict[int, Exchange]) -> None:
 def _appraise(sheet: Sheet, exchanges: list[Exchange], room: int) -> None:
     ages = _ages(sheet, exchanges)
     heat = _heat(sheet, exchanges, ages, room)
-    later = _Later()
+    later = _Later([(cause, len(sheet[id].text)) for e in exchanges for id in e.ids if (cause := sheet[id].cause)])
     for exchange in reversed(exchanges):
         recency = math.exp(-ages[exchange] / (MEMORY * room))
         worths = []
@@ -127,24 +127,30 @@ def _appraise(sheet: Sheet, exchanges: list[Exchange], room: int) -> None:
 class _Later:
     """What happened afterwards, for someone walking back through the results."""
 
-    def __init__(self) -> None:
+    def __init__(self, results: list[tuple[Action, int]]) -> None:
+        self._longest_read: Counter[str] = Counter()
+        for cause, length in results:
+            if cause.kind == "read":
+                self._longest_read[cause.path] = max(length, self._longest_read[cause.path])
         self._outputs: dict[tuple[str, str], int] = {}
-        self._changes: Counter[str] = Counter()
+        self._touches: Counter[str] = Counter()
         self._rewritten: set[str] = set()
 
     def standing(self, cause: Action, length: int) -> float:
-        """From 1, for the last word on a file or from a command, down to what later results have replaced."""
+        """From 1, for a file's fullest read or a command's last output, down to what later results have replaced."""
         if cause.path in self._rewritten:
             return SUPERSEDED_WORTH
-        if cause.kind in ("edit", "write"):
-            self._changes[cause.path] += 1
-            if cause.kind == "write":
-                self._rewritten.add(cause.path)
-            return EDIT_FADING ** (self._changes[cause.path] - 1)
-        key = (cause.tool, cause.subject)
-        is_repeated = 2 * self._outputs.get(key, -1) >= length  # a much shorter answer only says "unchanged"
-        self._outputs[key] = max(length, self._outputs.get(key, 0))
-        return SUPERSEDED_WORTH if is_repeated else 1.0
+        if cause.kind == "write":
+            self._rewritten.add(cause.path)
+        elif cause.kind != "edit":
+            key = (cause.tool, cause.subject)
+            if 2 * self._outputs.get(key, -1) >= length:  # a much shorter answer only says "unchanged"
+                return SUPERSEDED_WORTH
+            self._outputs[key] = length
+            if not cause.path or 2 * length > self._longest_read[cause.path]:
+                return 1.0
+        self._touches[cause.path] += 1
+        return TOUCH_FADING ** (self._touches[cause.path] - 1)
 
 
 def _ages(sheet: Sheet, exchanges: list[Exchange]) -> dict[Exchange, int]:

@@ -98,6 +98,7 @@ class Sheet:
         self.tool = tool
         """The recall tool's name; empty if the model has none."""
         self.length = len(entries)
+        self._sized: tuple[Cut, int, int] | None = None
         replies = (id for id in range(base + 1, self.length + 1) if self[id].message.role == "assistant")
         self.opening = range(base + 1, next(replies, self.length + 1))
         """The ids before the first reply: the first request, and instructions that came with it."""
@@ -127,7 +128,11 @@ class Sheet:
         return piece.tokens + (piece.reasoning if self._renders_reasoning(id) else 0)
 
     def size(self, cut: Cut) -> int:
-        return self._opener(cut).tokens + sum(self.tokens(id, form_in(cut, id)) for id in self.shown(cut))
+        attached = len(self.marks.attachments)
+        if not (self._sized and self._sized[0] is cut and self._sized[1] == attached):
+            tokens = self._opener(cut).tokens + sum(self.tokens(id, form_in(cut, id)) for id in self.shown(cut))
+            self._sized = cut, attached, tokens
+        return self._sized[2]
 
     def messages(self, cut: Cut) -> list[Message]:
         shown = self.shown(cut)
