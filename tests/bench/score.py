@@ -1,5 +1,6 @@
 """Turns what happened at each step of a conversation into figures."""
 
+import math
 import re
 import statistics
 from dataclasses import dataclass, field
@@ -81,7 +82,7 @@ def lines_of(text):
 
 
 def percentile(values, share):
-    return sorted(values)[int(share * (len(values) - 1))]
+    return sorted(values)[math.ceil(share * len(values)) - 1]
 
 
 def scorecard(steps, all_calls):
