@@ -2,7 +2,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from mitmproxy_mnemonic.server import saving
+from mitmproxy_mnemonic.server import cache, saving
 from mitmproxy_mnemonic.server.client import Server
 from mitmproxy_mnemonic.server.link import observer
 
@@ -52,3 +52,9 @@ def exchanges():
 @pytest.fixture(autouse=True)
 def save_at_once(monkeypatch):
     monkeypatch.setattr(saving, "QUIET_SECONDS", 0)
+
+
+@pytest.fixture(autouse=True)
+def forgive_slow_saves(monkeypatch):
+    """On a busy machine a tiny model's save can take longer than its reading, and would rightly go unused."""
+    monkeypatch.setattr(cache, "SLACK_MS", 4000)

@@ -113,7 +113,7 @@ class Cache:
         return Llama(self._server.link, model.name, auth, purpose)
 
     async def _load(self, shelf: Shelf, llama: Llama, model: Model, conversation: str, record: Record) -> bool:
-        if not shelf.holds(record):
+        if not await asyncio.to_thread(shelf.is_intact, record):
             await asyncio.to_thread(shelf.drop, conversation)
             return False
         traffic = self._server.traffic

@@ -35,6 +35,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     read_ms: float
     """How long reading these tokens again would take; 0 if unknown."""
     used: float
+    checksum: str = ""
+    """Of the file. Empty if we may not read it."""
 
 
 def read_records(records: Path) -> dict[str, Record]:

@@ -1,11 +1,12 @@
 """The state files in the server's folder: one for each conversation, under one budget. All of it blocks."""
 
+import hashlib
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
-from xxhash import xxh32_hexdigest
+from xxhash import xxh3_64, xxh32_hexdigest
 
 from .records import STATE_NAME, Record, forget_states, read_records, state_sizes, write_record
 
@@ -31,6 +32,10 @@ class Shelf:
         path = Path(record.path)
         return path.parent == self._slots and path.is_file() and path.stat().st_size == record.size
 
+    def is_intact(self, record: Record) -> bool:
+        """The server checks only a file's header, and would reason from damaged state without a word."""
+        return self.holds(record) and _checksum(Path(record.path)) == record.checksum
+
     def adopt(self, conversation: str, record: Record) -> None:
         """Makes the draft this conversation's file. A crash at any point leaves no record of the wrong file."""
         if not self.draft.is_file():
@@ -41,9 +46,10 @@ class Shelf:
             raise OSError(f"its {record.size:,} bytes are more than mnemonic_state_limit")
         with suppress(PermissionError):  # the server may run as another user
             self.draft.chmod(0o600)
+        record = replace(record, checksum=_checksum(self.draft))
         self.drop(conversation)
+        write_record(self._folder, conversation, record)  # first, as `forget` finds a file only by its record
         self.draft.replace(record.path)
-        write_record(self._folder, conversation, record)
         self.records[conversation] = record
         self._trim()
 
@@ -54,13 +60,14 @@ class Shelf:
     def drop(self, conversation: str) -> None:
         self.records.pop(conversation, None)
         forget_states(self._folder, conversation)
+        self.path_for(conversation).unlink(missing_ok=True)  # its record may have been deleted
 
     def discard_draft(self) -> None:
         with suppress(OSError):
             self.draft.unlink()
 
     def _trim(self) -> None:
-        sizes = state_sizes(self._folder)
+        sizes = {name: record.size for name, record in self.records.items() if self.holds(record)}
         total = sum(sizes.values())
         for conversation, _ in sorted(self.records.items(), key=lambda item: item[1].used):
             if total > self._limit:
@@ -78,3 +85,11 @@ class Shelf:
         for conversation in self.records.keys() - state_sizes(self._folder).keys():
             self.drop(conversation)
         self._trim()
+
+
+def _checksum(file: Path) -> str:
+    try:
+        with file.open("rb") as data:
+            return hashlib.file_digest(data, xxh3_64).hexdigest()  # type: ignore[arg-type]
+    except PermissionError:
+        return ""
