@@ -73,9 +73,11 @@ class Counter:
 
 class _Recent(OrderedDict[int, int]):
     def find(self, key: int) -> int | None:
-        if (count := self.get(key)) is not None:
+        try:  # no test beforehand, as the search thread may drop the key in between
             self.move_to_end(key)
-        return count
+            return self[key]
+        except KeyError:
+            return None
 
     def keep(self, key: int, count: int) -> None:
         self[key] = count
