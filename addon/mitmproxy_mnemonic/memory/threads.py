@@ -70,18 +70,25 @@ class Threads:
         return thread
 
     def mark(self, thread: Thread, mark: Mark) -> None:
-        self.archive.put_mark(thread.branch.id, mark.at, msgspec.json.encode(mark))
+        with self.archive.transaction():
+            if not self._is_forgotten(thread):
+                self.archive.put_mark(thread.branch.id, mark.at, msgspec.json.encode(mark))
         thread.marks.add(mark)
 
     def keep(self, thread: Thread, kind: str, at: int, messages: list[Message]) -> None:
         with self.archive.transaction():
-            for message in messages:
-                self.archive.put_extra(thread.branch.id, kind, at, message)
+            if not self._is_forgotten(thread):
+                for message in messages:
+                    self.archive.put_extra(thread.branch.id, kind, at, message)
+
+    def _is_forgotten(self, thread: Thread) -> bool:
+        """`mnemonic forget` may come during a reply, which then ends as usual and leaves nothing."""
+        return not self.archive.latest_of(thread.branch.conversation)
 
     def _drop_forgotten(self) -> None:
         if (changes := self.archive.outside_changes()) != self._outside_changes:
             self._outside_changes = changes
-            self._held = {id: t for id, t in self._held.items() if self.archive.latest_of(t.branch.conversation)}
+            self._held = {id: t for id, t in self._held.items() if not self._is_forgotten(t)}
 
     def _find(self, request: Request, history: list[Message]) -> Thread:
         root = root_of(request)
