@@ -10,6 +10,7 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import msgspec
 
@@ -65,6 +66,20 @@ class Branch(msgspec.Struct, frozen=True):
     base: int
 
 
+def _connect(path: Path) -> tuple[sqlite3.Connection, int]:
+    """Also gives the format, which is 0 for an empty file. What is not for this version is left as it is."""
+    has_log = path.with_name(f"{path.name}-wal").exists()
+    db = sqlite3.connect(path, isolation_level=None)
+    found, tables = db.execute("SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version").fetchone()
+    if 0 < found <= FORMAT or not (found or tables):
+        return db, found
+    db.setconfig(sqlite3.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log)  # or closing would merge the log into the file
+    db.close()
+    if found > FORMAT:
+        raise ArchiveError(f"{path} has format {found}, and this version reads {FORMAT}. Upgrade Mnemonic.")
+    raise ArchiveError(f"{path} is another program's database. Choose another data folder.")
+
+
 class Archive:
     def __init__(self, folder: Folder, *, create: bool = False) -> None:
         self.folder = folder
@@ -76,11 +91,7 @@ class Archive:
                     path.touch(mode=0o600)  # SQLite gives its side files the same mode
             elif not path.exists():
                 raise ArchiveError(f"There is no archive in {folder.root}.")
-            self.db = sqlite3.connect(path, isolation_level=None)
-            (found,) = self.db.execute("PRAGMA user_version").fetchone()
-            if found > FORMAT:
-                self.db.close()
-                raise ArchiveError(f"{path} has format {found}, and this version reads {FORMAT}. Upgrade Mnemonic.")
+            self.db, found = _connect(path)
             # A commit then survives a crash of ours without waiting for the disk.
             self.db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
             self.db.execute("PRAGMA secure_delete = ON")
