@@ -38,6 +38,8 @@ def replay(files: tuple[str, ...], update: bool, live: str) -> None:
     for file in files:
         try:
             status = max(status, _replay(Path(file), update, live))
+        except BrokenPipeError:
+            raise  # as with `| head`; click ends quietly
         except (RecordingError, OSError) as error:
             click.echo(visible(f"Error: {file}: {error}."), err=True)
             status = 2
