@@ -79,6 +79,12 @@ class Mnemonic:
         if client.proxy_mode.full_spec not in ours:
             client.error = "Mnemonic is not ready."
 
+    def client_disconnected(self, client: connection.Client) -> None:
+        """mitmproxy leaves the socket open when it refuses a body that is still coming, and the sender would hang."""
+        handler = ctx.master.addons.get("proxyserver").connections.get(client.id)
+        if handler and (left_open := handler.transports.get(client)) and left_open.writer:
+            left_open.writer.close()
+
     def requestheaders(self, flow: http.HTTPFlow) -> None:
         if self.service and flow.live and not flow.is_replay:
             flow.request.stream = False

@@ -26,6 +26,7 @@ from .replies import ModelReply, PassedReply
 logger = logging.getLogger(__name__)
 
 GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+PACKED_PIECE = 1 << 13  # unpacks to 8 MiB at most
 
 
 class Service:
@@ -129,9 +130,13 @@ def _body(request: http.Request) -> bytes:
     if encoding not in ("gzip", "deflate"):
         raise Refusal(415, f"The body's encoding is {encoding!r}. Send it plain, or as gzip or deflate.")
     try:
-        body = zlib.decompressobj(GZIP_OR_ZLIB).decompress(raw, MAX_BODY_BYTES + 1)
+        unpacker, size = zlib.decompressobj(GZIP_OR_ZLIB), 0
+        for start in range(0, len(raw), PACKED_PIECE):  # measured first, so that a bomb takes no memory
+            size += len(unpacker.decompress(raw[start : start + PACKED_PIECE]))
+            if size > MAX_BODY_BYTES:
+                raise Refusal(413, f"Unpacked, the body is larger than the limit of {MAX_BODY_BYTES >> 20} MiB.")
+            if unpacker.eof:
+                break
+        return zlib.decompress(raw, GZIP_OR_ZLIB, size)
     except zlib.error as error:
         raise Refusal(400, f"The body is not valid {encoding}: {error}") from error
-    if len(body) > MAX_BODY_BYTES:
-        raise Refusal(413, f"Unpacked, the body is larger than the limit of {MAX_BODY_BYTES >> 20} MiB.")
-    return body
