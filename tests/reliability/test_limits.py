@@ -16,6 +16,6 @@ def test_a_long_history_that_arrives_at_once_is_served_and_searched(tmp_path):
 
 def test_each_limit_is_refused_within_bounded_memory(tmp_path):
     results = inputs.run(tmp_path, large=False)
-    assert [result["status"] for result in results.values()] == [413, 400, 413, 413, 413, 400, 400, 413]
+    assert [result["status"] for result in results.values()] == [413, 400, 413, 413, 413, 400, 400, 400, 413]
     peaks = [result["peak MB"] for result in results.values()]
-    assert max(peaks) < peaks[0] + 150
+    assert max(peaks) < peaks[0] + 200

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from .limits import MAX_FIELDS, MAX_NESTING, MAX_VALUES
+from .limits import MAX_EMOJI, MAX_FIELDS, MAX_NESTING, MAX_VALUES
 from .model import Json, Refusal
 
 _ANY = msgspec.json.Decoder()
@@ -68,7 +68,7 @@ def others(fields: Json, known: frozenset[str]) -> Json:
 
 def mend(data: bytes) -> bytes:
     """Puts U+FFFD for each half of an emoji, which JavaScript leaves behind when it cuts a string."""
-    return _SURROGATE.sub(_mend_escape, data)
+    return _SURROGATE.sub(_mend_escape, data, MAX_EMOJI)
 
 
 def _mend_escape(match: re.Match[bytes]) -> bytes:
