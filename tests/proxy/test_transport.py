@@ -90,7 +90,7 @@ def test_hanging_up_cancels_the_servers_work(stage, proxy, stream):
 @pytest.mark.parametrize("api", APIS)
 def test_errors_arrive_as_errors(stage, proxy, api):
     stage.say(Reply("Loading model", status=503), Reply("some words", fail_after=1), Reply("some words", drop_after=1))
-    with pytest.raises(AgentError, match="503.*Loading model"):
+    with pytest.raises(AgentError, match=r"503.*Loading model"):
         Agent(proxy, api=api).ask("Go.")
     for _ in range(2):
         with pytest.raises(AgentError, match=r'"(error|response\.failed)"'):

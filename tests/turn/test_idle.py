@@ -86,3 +86,11 @@ async def test_idle_work_waits_while_another_agent_is_in_mid_turn(bench):
     await helper.answer("a.py")
     await main.pause()
     assert purposes(bench)[-2:] == ["notes", "warm"]
+
+
+async def test_no_early_cut_is_made_that_would_free_nothing(start):
+    chat = start(window=16384).chat()
+    await chat.ask("<system-reminder>" + lines(1, 6000) + "</system-reminder>Hello.")
+    await chat.pause()
+    await chat.ask("ok")
+    assert chat.report.segment == 1 and "warm" not in purposes(chat.bench)

@@ -88,3 +88,12 @@ async def test_small_talk_gets_nothing(chat):
 async def test_automatic_recall_can_be_turned_off(start):
     chat = await buried(start(auto_recall=False).chat())
     assert FACT not in (await chat.ask("Renew the lease number.")).text
+
+
+async def test_what_was_just_recalled_outlives_the_next_cut(start):
+    chat = await buried(start(window=16384).chat())
+    await chat.ask("Go on.", calls(tool_call("recall", query="lease number")), calls(tool_call("bash", command="a")))
+    await chat.answer("ok", calls(tool_call("bash", command="b")))
+    seen = await chat.answer(lines(1, 6000), calls(tool_call("bash", command="c")))
+    seen = seen if chat.report.cut else await chat.answer(lines(2, 6000))
+    assert chat.report.cut and FACT in seen.text

@@ -46,7 +46,8 @@ class Job:
             if notes:
                 prompt.record(notes)
         if must_cut and prompt.sheet.marks.cut.at != prompt.sheet.length:
-            prompt.cut(needed + int(room * SLACK_SHARE), new_segment=True)
+            slack = int(room * SLACK_SHARE)
+            prompt.cut(needed + slack, new_segment=True, least_freed=slack // 2)
         await self._warm()
 
     def _notes_are_due(self, must_cut: bool, room: int) -> bool:

@@ -79,12 +79,15 @@ class Prompt:
         if self.needs_cut(spare):
             self.cut(spare)
 
-    def cut(self, spare: int = 0, *, new_segment: bool = False) -> None:
+    def cut(self, spare: int = 0, *, new_segment: bool = False, least_freed: int | None = None) -> None:
+        """With `least_freed`, the cut is not needed yet, and is made only if it frees that much."""
         space = self.space(spare)
         if space.room <= 0:
             raise self._too_large()
         cutter = Cutter(self.sheet, space)
         cut = cutter.new_segment() if new_segment else cutter.in_mid_turn()
+        if least_freed is not None and self.size() - self.sheet.size(cut) < least_freed:
+            return
         if self.sheet.size(cut) > space.utmost:
             raise self._too_large()
         self.record(cut)
@@ -123,9 +126,9 @@ class Prompt:
         return Refusal(
             400,
             f"The request cannot fit the model's window of {window} tokens. The system prompt takes "
-            f"{head.system_tokens} and {len(head.tools)} tools take {head.tool_tokens}, which leaves too little for the "
-            "current request and a reply. Turn off tools or MCP servers that you do not need, or give the server a "
-            "larger window (-c).",
+            f"{head.system_tokens} and {len(head.tools)} tools take {head.tool_tokens}, which leaves too little for "
+            "the current request and a reply. Turn off tools or MCP servers that you do not need, or give the server "
+            "a larger window (-c).",
             "exceed_context_size_error",
         )
 

@@ -145,7 +145,8 @@ class Cutter:
         )
 
     def _is_text(self, id: int) -> bool:
-        return self.sheet[id].message.role != "assistant"
+        """Whether the entry has a fuller form than its exchange needs. A reply's is the one with what it recalled."""
+        return self.sheet[id].message.role != "assistant" or id in self.sheet.marks.recalls
 
     def _slim(self, id: int) -> Form:
         return slim_form(self.sheet, id, self.space.room)
