@@ -1,5 +1,7 @@
 """Notes, and the cut that is made while the user types."""
 
+import asyncio
+
 import pytest
 
 from mitmproxy_mnemonic.turn.notes import checked
@@ -94,3 +96,17 @@ async def test_no_early_cut_is_made_that_would_free_nothing(start):
     await chat.pause()
     await chat.ask("ok")
     assert chat.report.segment == 1 and "warm" not in purposes(chat.bench)
+
+
+async def test_a_request_that_comes_before_the_warm_up_begins_finds_no_cut(start):
+    bench, preparing = start(kind="llama-server", window=16384, notes="off"), asyncio.Event()
+
+    async def never_begins(*_):
+        preparing.set()
+        await asyncio.Future()
+
+    bench.engine.parts.cache.warm = never_begins
+    chat = bench.chat()
+    last = await chat.bury(turns=5)
+    await preparing.wait()
+    assert (await chat.ask("ok")).messages[: len(last.messages)] == last.messages

@@ -108,8 +108,11 @@ class _Cache(Cache):
         super().__init__(engine.parts.server, engine.parts.settings.data, None, 0)
         self._playback = playback
 
-    async def warm(self, model: Model, conversation: str, body: Json, auth: Auth) -> None:
+    async def warm(
+        self, model: Model, conversation: str, body: Json, auth: Auth, reading: Callable[[], None] = lambda: None
+    ) -> None:
         if self._playback.next_call("warm"):
+            reading()
             self._playback.stop_if_interrupted()
 
     async def restore(self, model: Model, conversation: str, body: Json, auth: Auth) -> bool:

@@ -56,15 +56,20 @@ class Cache:
         self._latest = ""  # the conversation that used the server last
         self._forgetful: set[str] = set()  # boots whose host cache has let us down
 
-    async def warm(self, model: Model, conversation: str, body: Json, auth: Auth) -> None:
-        """Has the server read, and then save, what will precede the next user message. It raises no refusal."""
+    async def warm(
+        self, model: Model, conversation: str, body: Json, auth: Auth, reading: Callable[[], None] = lambda: None
+    ) -> None:
+        """Has the server read, and then save, what will precede the next user message. It raises no refusal.
+
+        `reading` is called just before the server's cache is touched.
+        """
         if model.kind != "llama-server":
             return
         llama = self._llama(model, auth, "warm")
         async with self._warming:
             try:
                 self._latest = conversation
-                warmed = await self._warmer.warm(llama, model, body)
+                warmed = await self._warmer.warm(llama, model, body, reading)
                 if warmed and self._saver and model.can_save:
                     await self._saver.save(replace(llama, purpose="save"), model, conversation, warmed)
             except (Refusal, OSError) as error:

@@ -9,6 +9,7 @@ the prompt itself goes to that same slot, which costs a few tokens.
 import asyncio
 import random
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -46,10 +47,11 @@ class Warmer:
         self._traffic = traffic
         self._reading: _Reading | None = None
 
-    async def warm(self, llama: Llama, model: Model, body: Json) -> Warmed | None:
+    async def warm(self, llama: Llama, model: Model, body: Json, reading: Callable[[], None]) -> Warmed | None:
         """None if no slot is known to hold exactly the next request's start."""
         await self.make_way(body)
         if has_media(body):
+            reading()
             await self._warm_by_chat(llama, body)
             return None
         tokens, binding = await next_prefix(llama, body), bind(body)
@@ -57,6 +59,7 @@ class Warmer:
         if not others or len(tokens) + DECOYS >= model.window:
             return None
         await self.settle(llama, model)
+        reading()
         mark = self._traffic.begun + 1
         first = await self._read(llama, binding, tokens[:-1] + random.choices(others, k=DECOYS))
         self._traffic.time(model.identity, first.timings)

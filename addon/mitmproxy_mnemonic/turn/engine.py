@@ -15,6 +15,7 @@ from ..server.client import Auth, Server
 from ..server.model import Model
 from ..window.head import tool_text
 from ..window.sheet import Scales
+from ..wire.limits import check_unanswered
 from ..wire.model import Refusal, Request
 from .conversation import Conversation, texts_of
 from .idle import Idle
@@ -65,6 +66,7 @@ class Engine:
             self.idle.request_ended()
 
     async def begin(self, request: Request, auth: Auth) -> Step | SideStep:
+        check_unanswered(request.messages)
         model = witness.get().met(await self.parts.server.model(request.model, auth))
         system, history = split_system(request.messages)
         if not history or not (request.tools or any(message.role == "assistant" for message in history)):

@@ -11,6 +11,7 @@ import msgspec
 
 from ..server.client import Auth
 from ..window.budget import evidence_budget, headroom
+from ..wire.marks import Cut
 from ..wire.model import Message, Refusal
 from .notes import write_notes
 from .prompt import Prompt, streamed
@@ -45,10 +46,12 @@ class Job:
             known.notes_interrupted, known.notes_tried_at = False, known.history_tokens
             if notes:
                 prompt.record(notes)
-        if must_cut and prompt.sheet.marks.cut.at != prompt.sheet.length:
-            slack = int(room * SLACK_SHARE)
-            prompt.cut(needed + slack, new_segment=True, least_freed=slack // 2)
-        await self._warm()
+        await self._warm(self._early_cut(needed, int(room * SLACK_SHARE)) if must_cut else None)
+
+    def _early_cut(self, needed: int, slack: int) -> Cut | None:
+        prompt = self.prompt
+        cut = prompt.plan(needed + slack, new_segment=True)
+        return cut if prompt.size() - prompt.sheet.size(cut) >= slack // 2 else None
 
     def _notes_are_due(self, must_cut: bool, room: int) -> bool:
         prompt, known = self.prompt, self.prompt.conversation
@@ -56,12 +59,20 @@ class Job:
         has_news = known.history_tokens - known.notes_tried_at > room * NOTES_EVERY_SHARE
         return prompt.parts.settings.notes != "off" and is_filling and has_news
 
-    async def _warm(self) -> None:
+    async def _warm(self, cut: Cut | None) -> None:
         prompt, model = self.prompt, self.prompt.conversation.model
         if model.kind == "llama-server":
-            witness.get().warming(start := prompt.body())
-            await prompt.parts.cache.warm(model, prompt.thread.branch.conversation, start, self.auth)
-        elif prompt.cuts:
+            start = prompt.body(cut=cut)
+
+            def reading() -> None:
+                """Until now the server's cache is as it was, and a request is better off without the cut."""
+                if cut:
+                    prompt.apply(cut)
+                witness.get().warming(start)
+
+            await prompt.parts.cache.warm(model, prompt.thread.branch.conversation, start, self.auth, reading)
+        elif cut:
+            prompt.apply(cut)
             body = msgspec.json.encode(streamed(prompt.body(Message("user", (".",))), 1))
             async with aclosing(prompt.parts.server.chat(model, body, self.auth, "warm")) as batches:
                 async for _ in batches:

@@ -13,7 +13,7 @@ from ..window.head import Head
 from ..window.shape import shaped
 from ..window.sheet import Rules, Sheet
 from ..wire.entry import Entry, follow
-from ..wire.marks import Mark
+from ..wire.marks import Cut, Mark
 from ..wire.model import Json, Message, Refusal, Request
 from ..wire.upstream import chat_message
 from .conversation import Conversation
@@ -79,26 +79,28 @@ class Prompt:
         if self.needs_cut(spare):
             self.cut(spare)
 
-    def cut(self, spare: int = 0, *, new_segment: bool = False, least_freed: int | None = None) -> None:
-        """With `least_freed`, the cut is not needed yet, and is made only if it frees that much."""
+    def cut(self, spare: int = 0, *, new_segment: bool = False) -> None:
+        self.apply(self.plan(spare, new_segment=new_segment))
+
+    def plan(self, spare: int, *, new_segment: bool) -> Cut:
         space = self.space(spare)
-        if space.room <= 0:
-            raise self._too_large()
-        cutter = Cutter(self.sheet, space)
-        cut = cutter.new_segment() if new_segment else cutter.in_mid_turn()
-        if least_freed is not None and self.size() - self.sheet.size(cut) < least_freed:
-            return
-        if self.sheet.size(cut) > space.utmost:
-            raise self._too_large()
+        if space.room > 0:
+            cutter = Cutter(self.sheet, space)
+            cut = cutter.new_segment() if new_segment else cutter.in_mid_turn()
+            if self.sheet.size(cut) <= space.utmost:
+                return cut
+        raise self._too_large()
+
+    def apply(self, cut: Cut) -> None:
         self.record(cut)
         self.cuts += 1
         self.sheet.memo.trim(self.sheet.length - REACH, set(cut.kept))
 
-    def messages(self) -> list[Message]:
-        return [*self.sheet.messages(self.sheet.marks.cut), *self.sheet.scales.piece(self.pending).messages]
-
-    def body(self, *more: Message) -> Json:
-        return chat_body(self.request, self.head, [*self.messages(), *more], self.sheet.scales.rules)
+    def body(self, *more: Message, cut: Cut | None = None) -> Json:
+        """Under `cut`, if one is only planned so far."""
+        shown = self.sheet.messages(cut or self.sheet.marks.cut)
+        messages = [*shown, *self.sheet.scales.piece(self.pending).messages, *more]
+        return chat_body(self.request, self.head, messages, self.sheet.scales.rules)
 
     def scope(self) -> Scope:
         sheet = self.sheet
