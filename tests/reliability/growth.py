@@ -1,6 +1,12 @@
 """Time and memory for a long conversation and for one ten times as long. A step is about 1,000 tokens."""
 
-from tests.rig import Proxy, Stage, calls, tool_call
+import time
+from contextlib import closing
+
+from mitmproxy_mnemonic.memory.archive import Archive
+from mitmproxy_mnemonic.memory.folder import Folder
+from mitmproxy_mnemonic.memory.index import Snapshot, rows_of
+from tests.rig import Proxy, Stage, calls, tool_call, wait_until
 from tests.turn.offline import lines
 
 from .work import Worker, measured, obey
@@ -12,13 +18,16 @@ def run(folder, steps):
     return {f"{length} steps": jump_to(folder / str(length), length) for length in (steps // 10, steps)}
 
 
-def jump_to(folder, steps):
+def jump_to(folder, steps, indexed=True):
+    """With `indexed`, the index may catch up, as it does when a conversation grows step by step."""
     with Stage(script=obey) as stage, Proxy(stage, folder) as proxy:
         worker = Worker(proxy, "long").work(1)
         for step in range(steps):
             _invent(worker, step)
         with measured(proxy) as first:
             worker.work(1)
+        if indexed:
+            wait_until(lambda: _is_indexed(Folder(folder)), 1800)
         with measured(proxy) as later:
             worker.work(TIMED_STEPS // 2)
         with measured(proxy) as search:
@@ -36,6 +45,14 @@ def jump_to(folder, steps):
             "refused by the server": len(stage.of_kind("refused")),
             "archive MB": round((folder / "archive.sqlite").stat().st_size / 2**20, 1),
         }
+
+
+def _is_indexed(folder):
+    time.sleep(1)
+    with closing(Archive(folder)) as archive:
+        (conversation,) = archive.db.execute("SELECT id FROM conversations").fetchone()
+        with closing(Snapshot.open(folder, conversation, verify=False)) as snapshot:
+            return snapshot.rows >= rows_of(archive, conversation)
 
 
 def _invent(worker, step):

@@ -4,7 +4,14 @@ import json
 import zlib
 from itertools import repeat
 
-from mitmproxy_mnemonic.wire.limits import MAX_BODY_BYTES, MAX_EMOJI, MAX_FIELDS, MAX_MESSAGES, MAX_VALUES
+from mitmproxy_mnemonic.wire.limits import (
+    MAX_BODY_BYTES,
+    MAX_EMOJI,
+    MAX_FIELDS,
+    MAX_MESSAGES,
+    MAX_UNANSWERED,
+    MAX_VALUES,
+)
 from tests.rig import Agent, Proxy, Stage
 
 from .work import measured, send
@@ -34,6 +41,7 @@ def _small():
     yield "a declared body over the limit", repeat(MIB), {"content-length": str(MAX_BODY_BYTES + 1)}
     yield "a million levels of nesting", _with(b"[" * 10**6 + b"]" * 10**6), {}
     yield "too many messages", b'{"messages":[%s]}' % b",".join([HELLO] * (MAX_MESSAGES + 1)), {}
+    yield "too many without a reply", b'{"messages":[%s]}' % b",".join([HELLO] * (MAX_UNANSWERED + 1)), {}
     yield "too many values", _with(b"[%s[]]" % (b"[]," * MAX_VALUES)), {}
     yield "too many fields", json.dumps(dict.fromkeys(range(MAX_FIELDS + 1))).encode(), {}
     yield "too many half emoji", _with(b'"%s"' % (rb"\ud83d" * (MAX_EMOJI + 1))), {}
