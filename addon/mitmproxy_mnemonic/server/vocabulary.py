@@ -42,6 +42,7 @@ _FAMILIES = {
 }
 SPLITS = {name: patterns for names, patterns in _FAMILIES.items() for name in names.split()}
 _WHOLE_WORDS_FIRST = {"llama3", "llama-v3", "llama-bpe", "falcon3", "lfm2", "tekken"}
+PIECE = 250_000  # characters counted at once; the tokenizer needs up to fifty bytes for each
 
 
 class Vocabulary(msgspec.Struct, frozen=True):
@@ -56,6 +57,8 @@ class Vocabulary(msgspec.Struct, frozen=True):
 
     def count(self, text: str) -> int:
         assert self.tokenizer
+        if len(text) > PIECE:
+            return sum(self.count(text[start : start + PIECE]) for start in range(0, len(text), PIECE))
         try:
             return len(self.tokenizer.encode(text, add_special_tokens=False, padding=None, truncation=None))
         except ValueError:  # the regex engine gives up on very long runs of one kind of character
