@@ -91,3 +91,15 @@ def test_each_servers_refusal_of_a_long_prompt_is_an_overflow(message, prompt, w
 def test_other_errors_stay_as_they_are(message):
     refusal = Refusal(500, message)
     assert sharpen(refusal) is refusal
+
+
+async def test_a_routers_model_is_the_same_before_and_after_its_sizes_are_listed(mock, connect):
+    async def props(request):
+        routed = {"model_path": "/models/m.gguf"} if "model" in request.query else {"role": "router"}
+        return routed | {"default_generation_settings": {"n_ctx": 4096}}
+
+    routes = {"/props": props, "/v1/models": {"data": [{"id": "m"}]}, "/tokenize": {"tokens": [1]}}
+    url = await mock(routes)
+    before = await connect(url).model("m", {})
+    routes["/v1/models"] = {"data": [{"id": "m", "meta": {"size": 9, "n_params": 9, "n_vocab": 9}}]}
+    assert (await connect(url).model("m", {})).identity == before.identity

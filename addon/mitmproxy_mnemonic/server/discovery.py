@@ -56,7 +56,9 @@ class Discovery:
         llama = Llama(self._link, found.name, auth, "discover")
         own = found.kind == "llama-server"
         meta = await self._meta(found, auth) if own else {}
-        identity = await asyncio.to_thread(_identity, found, meta)
+        # A router lists a model's sizes only some time after loading it, so there they would change the identity.
+        steady = {"adapters": meta["adapters"]} if own and found.by_name else meta
+        identity = await asyncio.to_thread(_identity, found, steady)
         if before and before.identity == identity:
             counter, specials = before.counter, before.template.specials
         elif own:
