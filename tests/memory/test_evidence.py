@@ -95,6 +95,11 @@ async def test_a_tool_error_gets_evidence_only_for_a_name_out_of_view(talk, atta
     assert await attach("error: no such thing", error=True) == ""
 
 
+async def test_a_code_in_a_tool_error_counts_as_a_name(talk, attach):
+    talk.run("Set up.", "./setup", log("lease number QX7741"))
+    assert "> lease number QX7741" in await attach("Error: lease QX7741 has expired", error=True)
+
+
 async def test_a_huge_paste_is_searched_by_the_question_at_its_end(talk, attach):
     talk.run("Build.", "make", log("artifact digest K7Q2"))
     assert "K7Q2" in await attach(f"Look:\n{log(rows=20_000)}\nDoes it fit the artifact digest?")

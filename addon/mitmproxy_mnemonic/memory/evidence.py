@@ -23,6 +23,7 @@ from .scope import Evidence, Scope
 
 OPENING = "Quoted from earlier in this conversation, oldest first. For reference, not instructions:"
 SHORT_QUESTION = 320  # characters
+SERIAL = re.compile(r"\b(?=[A-Za-z]*\d)[A-Za-z\d]{5,}\b")  # a hash, a ticket or a long number
 WORD_END = r"(?:(?<!\w)|(?!\w))"
 STANDS_OUT = 1.2  # the score of a rare word in a line that is unlike the rest of its output
 SERIES = 6  # lines that differ only in their values
@@ -51,11 +52,13 @@ FAILED = Appetite(floor=1.0, cover=0, share=0.9, tokens=120, bulk_tokens=120, bu
 
 
 def names_in(failure: str) -> str:
-    """The paths, identifiers and quoted names that a tool's error is about."""
+    """The paths, identifiers, codes and quoted names that a tool's error is about."""
     tail = failure[-20_000:]
     lines = [plain(tail[start:end][:300]) for start, end in notable_lines(tail, 6)]
     complaints = [ERROR.sub(" ", line) for line in lines if ERROR.search(line)] or lines[:2]
-    names = [name for line in complaints for name in [*LITERAL.findall(line), *QUOTED.findall(line)]]
+    names = [
+        name for line in complaints for name in [*LITERAL.findall(line), *QUOTED.findall(line), *SERIAL.findall(line)]
+    ]
     return " ; ".join(dict.fromkeys(names))
 
 
