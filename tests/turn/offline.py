@@ -50,6 +50,7 @@ class ScriptedServer(Server):
         super().__init__("http://127.0.0.1:9")
         self.known = Model(name="m", kind=kind, window=window, identity="m", counter=Counter(count), template=template)
         self.window, self.inflation, self.notes = window, 1.0, NOTES
+        self.reserves_max_tokens = False
         self.queue, self.seen, self.refused = [], [], 0
 
     async def model(self, name, auth):
@@ -58,6 +59,8 @@ class ScriptedServer(Server):
     async def chat(self, model, body, auth, purpose):
         body = json.loads(body)
         tokens = int(self.inflation * self._count(body))
+        if self.reserves_max_tokens and tokens + body["max_tokens"] > self.window:
+            raise Overflow("too long with max_tokens", tokens, self.window)
         if tokens >= self.window:
             self.refused += 1
             if not model.truncates:

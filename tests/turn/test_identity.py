@@ -63,7 +63,7 @@ async def test_an_agents_rewrites_keep_the_conversation_and_its_cut(bench, resta
     seen = await chat.ask("ok")
     assert (chat.report.conversation, chat.report.receipts) == (before.conversation, before.receipts)
     assert "Plan only." not in seen.text and "Tuesday" in seen.text
-    assert bench.engine.parts.threads.archive.db.execute("SELECT count(*) FROM branches").fetchone() == (1,)
+    assert chat.report.segment == before.segment > 1 and not chat.report.cut
 
 
 async def test_an_edited_early_message_loses_nothing(chat):
@@ -131,3 +131,31 @@ async def test_everything_is_archived_word_for_word(chat):
     )
     for text in (output, "Why not.", "Running.", '{"command": "cat"}', "The last word.", "You are a coding agent."):
         assert json.dumps(text, ensure_ascii=False).encode() in stored
+
+
+async def test_a_second_compaction_that_opens_like_the_first_inherits_too(bench):
+    chat = bench.chat(session="one")
+    await chat.bury(turns=1)
+    question = {"role": "user", "content": "Where were we?"}
+    chat.history[1:] = [question, {"role": "assistant", "content": "Summary one."}]
+    await chat.run("pin: never touch prod", "./login", lines(0, 900, SECRET))
+    chat.history[1:] = [question, {"role": "assistant", "content": "Summary two."}]
+    assert "never touch prod" in (await chat.ask("Continue.")).text and await reaches_secret(chat)
+
+
+async def test_sub_agents_of_one_kind_share_nothing(bench):
+    await bench.chat(session="one").bury(turns=1)
+    first, second = (bench.chat(session="one", system="You are a helper.", tools=TOOLS[:1]) for _ in range(2))
+    await with_secret(first)
+    await second.ask("Look around.")
+    assert not await reaches_secret(second)
+
+
+async def test_an_errand_on_the_same_history_does_not_take_the_thread_over(bench):
+    chat = await with_secret(bench.chat(session="one"))
+    errand = chat.fork()
+    errand.tools, errand.history[0]["content"] = TOOLS[:1], "Extract memories."
+    await errand.ask("Extract.")
+    chat.history[1:] = []
+    await chat.ask("Summary: we logged in.")
+    assert await reaches_secret(chat)

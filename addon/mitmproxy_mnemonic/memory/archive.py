@@ -26,7 +26,7 @@ CREATE TABLE conversations (id TEXT PRIMARY KEY, title TEXT NOT NULL, started RE
 CREATE TABLE branches (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     conversation TEXT NOT NULL REFERENCES conversations ON DELETE CASCADE,
-    scope BLOB NOT NULL,  -- a digest of the agent's session id and tool names
+    scope BLOB NOT NULL,  -- digests of the agent's session id, then of its tool names
     base INTEGER NOT NULL,  -- entries up to here are from before the agent's own compaction
     updated REAL NOT NULL
 );
@@ -166,6 +166,12 @@ class Archive:
 
     def latest_in_scope(self, scope: bytes) -> Branch | None:
         return self._latest("scope = ?", scope)
+
+    def first_conversation(self, root: bytes) -> str | None:
+        """Of those whose scope begins with `root`."""
+        query = "SELECT conversation FROM branches WHERE scope BETWEEN ? AND ? ORDER BY id LIMIT 1"
+        found = self.db.execute(query, (root, root + b"\xff" * 16)).fetchone()
+        return str(found[0]) if found else None
 
     def latest_of(self, conversation: str) -> Branch | None:
         return self._latest("conversation = ?", conversation)

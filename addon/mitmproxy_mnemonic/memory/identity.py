@@ -18,7 +18,7 @@ def root_of(request: Request) -> bytes:
 
 def scope_of(request: Request) -> bytes:
     """What a compaction leaves as it was. The tools tell it from a sub-agent that shares the session id."""
-    return _digest(request.session, sorted(tool_names(request)))
+    return root_of(request) + _digest(sorted(tool_names(request)))
 
 
 def tool_names(request: Request) -> list[str]:

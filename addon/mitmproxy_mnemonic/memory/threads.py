@@ -9,6 +9,7 @@ from itertools import compress, count, islice
 from operator import is_not
 
 import msgspec
+from msgspec.structs import replace
 
 from ..wire.entry import Entry, follow
 from ..wire.marks import Attachment, Cut, Mark, Marks, Notes, Recalls
@@ -35,6 +36,7 @@ class Thread:
     sent: list[Message]
     """The entries after `branch.base`, as the agent last sent them."""
     characters: int = 0
+    scope: bytes = b""
     system: list[Message] = field(default_factory=list)
 
 
@@ -56,13 +58,14 @@ class Threads:
         try:
             with self.archive.transaction():
                 self._drop_forgotten()
-                thread = self._find(request, history)
+                thread = self._find(request, system, history)
                 self._update(thread, history)
                 if system != thread.system:
                     for message in system:
                         self.archive.put_extra(thread.branch.id, "system", 0, message)
                     thread.system = system
-                self.archive.touch(thread.branch.id, scope_of(request))
+                thread.scope = scope_of(request)
+                self.archive.touch(thread.branch.id, thread.scope)
         except BaseException:
             self._held.clear()  # they may be ahead of the archive now
             raise
@@ -90,22 +93,33 @@ class Threads:
             self._outside_changes = changes
             self._held = {id: t for id, t in self._held.items() if not self._is_forgotten(t)}
 
-    def _find(self, request: Request, history: list[Message]) -> Thread:
-        root = root_of(request)
+    def _find(self, request: Request, system: list[Message], history: list[Message]) -> Thread:
+        root, scope = root_of(request), scope_of(request)
         nearest = self._continued(root, request, history) or self._nearest(root, history)
         shared = _shared_length(nearest, request, history) if nearest else 0
-        if nearest and shared == len(nearest.sent):
+        # Some agents send the same history on an errand, with another prompt and other tools.
+        is_errand = nearest and nearest.scope not in (b"", scope) and nearest.system != system
+        if nearest and shared == len(nearest.sent) and not is_errand:
             return nearest
         has_reply = any(message.role == "assistant" for message in history[:shared])
-        scope = scope_of(request)
-        if request.session and not has_reply and shared < len(history) and history[shared].role != "assistant":
-            earlier = self.archive.latest_in_scope(scope)
-            if earlier and any(entry.message.role == "assistant" for entry in self._load(earlier, root).entries):
-                return self._inherit(self._load(earlier, root), scope)
+        # Each of an agent's compactions may open with the same question, and differ only in the summary after it.
+        is_new_start = shared < len(history) and (
+            history[shared].role != "assistant" or (nearest and nearest.branch.base)
+        )
+        if request.session and not has_reply and is_new_start and (earlier := self._compacted(root, scope)):
+            return self._inherit(earlier, scope)
         if nearest and (has_reply or (request.session and shared)):
             return self._fork(nearest, scope, shared)
         conversation = self.archive.new_conversation(_title(history))
         return self._load(self.archive.new_branch(conversation, scope, 0), root)
+
+    def _compacted(self, root: bytes, scope: bytes) -> Thread | None:
+        """Only a session's first conversation counts. Later ones are sub-agents, which may look alike."""
+        branch = self.archive.latest_in_scope(scope)
+        if not branch or branch.conversation != self.archive.first_conversation(root):
+            return None
+        thread = self._load(branch, root)
+        return thread if any(entry.message.role == "assistant" for entry in thread.entries) else None
 
     def _continued(self, root: bytes, request: Request, history: list[Message]) -> Thread | None:
         """The usual case, found without reading the history: one more step of a thread that is in memory."""
@@ -148,6 +162,9 @@ class Threads:
         for index in _changed(thread, history):
             self._rewrite(thread, thread.entries[thread.branch.base + index], history[index])
         new = history[len(thread.sent) :]
+        if thread.marks.reach > len(thread.entries) and not (new and new[0].role == "assistant"):
+            self.archive.drop_marks(thread.branch.id, len(thread.entries))  # the agent never took the last reply
+            thread.marks = self._marks(thread.branch)
         chains = chains_of(thread.chains[-1] if thread.sent else thread.root, new)
         for message, chain in zip(new, chains, strict=True):
             entry = follow(thread.entries, message, self.archive.store(message))
@@ -156,16 +173,13 @@ class Threads:
             thread.characters += len(message.text)
         thread.chains += chains
         thread.sent = history
-        if thread.marks.reach > len(thread.entries):  # the agent asks again, so the last reply never happened
-            self.archive.drop_marks(thread.branch.id, len(thread.entries))
-            thread.marks = self._marks(thread.branch)
 
     def _rewrite(self, thread: Thread, entry: Entry, message: Message) -> None:
         """Follows the agent's rewrite of an earlier message, but not its pruning of an output."""
         if message == entry.message or key_of(message) != key_of(entry.message):
             return
         self.archive.put_extra(thread.branch.id, "replaced", entry.id, entry.message)
-        rewritten = Entry(entry.id, entry.turn, message, entry.cause, self.archive.store(message))
+        rewritten = replace(entry, message=message, row=self.archive.store(message))
         self.archive.put_entry(thread.branch.id, rewritten, thread.chains[entry.id - 1])
         thread.entries[entry.id - 1] = rewritten
 

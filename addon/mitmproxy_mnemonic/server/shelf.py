@@ -90,6 +90,6 @@ class Shelf:
 def _checksum(file: Path) -> str:
     try:
         with file.open("rb") as data:
-            return hashlib.file_digest(data, xxh3_64).hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(data, xxh3_64).hexdigest()
     except PermissionError:
         return ""

@@ -38,7 +38,9 @@ class Prompt:
     def after(self, reply: Message) -> "Prompt":
         """What the next request will begin with."""
         entries = list(self.sheet.entries[: self.sheet.length])
-        return self._over([*entries, follow(entries, reply)])
+        following = self._over([*entries, follow(entries, reply)])
+        following.sheet.last_reply = following.sheet.length
+        return following
 
     def is_current(self) -> bool:
         return len(self.thread.entries) == self._thread_length

@@ -6,8 +6,9 @@ from contextlib import aclosing
 import msgspec
 
 from ..server.client import Auth, Overflow, PoolFull
-from ..window.budget import LEAST_REPLY
+from ..window.budget import LEAST_REPLY, MARGIN
 from ..wire.events import CallStart, Finish, Text, Unknown
+from ..wire.model import Refusal
 from .prompt import Prompt, streamed
 from .sieve import CALLS, WORDS, Emit, Kinds, Sieve
 
@@ -21,6 +22,7 @@ class Rounds:
     def __init__(self, prompt: Prompt, auth: Auth) -> None:
         self.prompt, self.auth = prompt, auth
         self.repairs = 0
+        self._margin = MARGIN
         self.body = self._body()
         """The request as last sent, or about to be."""
         self._stale = False
@@ -29,6 +31,15 @@ class Rounds:
         self.body = self._body()
 
     async def play(self, emit: Emit, purpose: str) -> Sieve:
+        gauge = self.prompt.conversation.gauge
+        factor = gauge.factor
+        try:
+            return await self._play(emit, purpose)
+        except Refusal:
+            gauge.factor = factor  # our guesses did not help, and must not burden the next request
+            raise
+
+    async def _play(self, emit: Emit, purpose: str) -> Sieve:
         muted: Kinds = ()
         for attempt in range(1, ATTEMPTS + 1):
             sieve = Sieve(emit, self.prompt.head.recall, self.prompt.sheet.scales.defuse, self._held(), muted)
@@ -46,7 +57,7 @@ class Rounds:
         return sieve
 
     def _body(self) -> bytes:
-        room = max(1, self.prompt.reply_room())
+        room = max(1, self.prompt.reply_room() - self._margin)
         asked = self.prompt.request.max_tokens
         self._clamped = asked is None or room < asked
         self._room, self._counted = room, self.prompt.counted()
@@ -96,9 +107,12 @@ class Rounds:
             known.gauge.ceiling = refusal.window
         if refusal.prompt_tokens:
             known.gauge.learn(self._counted, refusal.prompt_tokens, exact=known.model.counter.exact)
-        while self.prompt.size() <= self.prompt.space().utmost and known.gauge.factor < 16:
-            known.gauge.factor *= BLIND_STEP
-        self.prompt.cut()
+        else:
+            while self.prompt.size() <= self.prompt.space().utmost and known.gauge.factor < 16:
+                known.gauge.factor *= BLIND_STEP
+        self._margin *= 2  # some servers refuse a prompt that fits if `max_tokens` does not fit beside it
+        if self.prompt.size() > self.prompt.space().utmost:
+            self.prompt.cut()
 
     def _made_room_to_finish(self, sieve: Sieve) -> bool:
         """A reply that our own limit cut off is asked for again, unless the agent has the part that was cut."""

@@ -51,6 +51,13 @@ class Step:
         )
 
     async def run(self, emit: Emit) -> None:
+        try:
+            await self._run(emit)
+        except BaseException:
+            self._idle.turn_ended(None)
+            raise
+
+    async def _run(self, emit: Emit) -> None:
         def send(events: list[Event]) -> None:
             self._sent += events
             emit(events)
@@ -65,6 +72,8 @@ class Step:
             if not recalls or len(recalls) < len(said.calls) or number > RECALL_ROUNDS + 1:
                 break
             prompt.pending.append(said)
+            if prompt.space().room < prompt.conversation.window // 4:  # no cut can shrink these rounds
+                prompt.pending = [replace(message, reasoning="") for message in prompt.pending]
             prompt.pending += await self._answer(recalls, number)
             prompt.fit()
 
@@ -125,5 +134,7 @@ class Step:
             logger.warning(refusal.message)
         if not reply.calls:
             is_one_off = not prompt.request.tools and prompt.conversation.requests < 2  # such as a summary
-            can_follow = reply.text and prompt.is_current() and prompt.sheet.last_reply < prompt.sheet.length
+            can_follow = (
+                reply.text and prompt.is_current() and prompt.sheet[prompt.sheet.length].message.role != "assistant"
+            )
             self._idle.turn_ended(Job(prompt.after(reply), self._auth) if can_follow and not is_one_off else None)

@@ -10,7 +10,7 @@ from ..wire.entry import Entry
 from ..wire.marks import Attachment
 from .prompt import Prompt
 
-UNCHANGED = re.compile(r"unchanged|not (?:been )?(?:changed|modified)|no changes since", re.IGNORECASE)
+UNCHANGED = re.compile(r"(?:unchanged|not (?:been )?(?:changed|modified)|no changes) since .{0,30}read", re.IGNORECASE)
 STUB_LENGTH = 600
 LEAST_EVIDENCE = 80
 
@@ -65,4 +65,4 @@ def _bring_back_read(prompt: Prompt, stub: Entry) -> None:
 
 def _is_stub(entry: Entry) -> bool:
     is_read = entry.cause is not None and entry.cause.kind == "read"
-    return is_read and len(entry.text) < STUB_LENGTH and bool(UNCHANGED.search(entry.text))
+    return is_read and len(entry.text) < STUB_LENGTH and bool(UNCHANGED.search(entry.text.strip().partition("\n")[0]))

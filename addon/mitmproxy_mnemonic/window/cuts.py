@@ -66,10 +66,11 @@ class Cutter:
         return essentials(sheet, self.exchanges, space.room - least, space.utmost - least)
 
     def _needs_opener(self) -> bool:
-        return bool(self.sheet.base or self.sheet.last_reply or self.sheet.marks.notes or self._has_pins())
-
-    def _has_pins(self) -> bool:
-        return any(self.sheet.memo.pins.values())
+        """Only a short first request that is itself too large does without."""
+        sheet = self.sheet
+        return bool(
+            sheet.length > 4 or sheet.base or sheet.last_reply or sheet.marks.notes or any(sheet.memo.pins.values())
+        )
 
     def _fill(self, budget: int, price: float) -> dict[int, Form]:
         """The essentials, and the worthiest of the rest."""
@@ -83,7 +84,7 @@ class Cutter:
                 break
             if text_id in self.core.forms:
                 continue
-            missing = (id for needed in (exchange, *exchange.needs) for id in needed.ids if id not in forms)
+            missing = (id for needed in (exchange, *exchange.needs) if needed.ids[0] not in forms for id in needed.ids)
             added = {id: self._slim(id) for id in missing if id != text_id}
             added |= {text_id: self._full(text_id)} if text_id else {}
             cost = self._size(added) - self._size({id: forms[id] for id in added if id in forms})
@@ -117,7 +118,7 @@ class Cutter:
                 yield worth - TOLL * reread, dict(forms)
 
     def _thinned(self, exchange: Exchange, id: int, form: Form) -> Form:
-        if id in self.core.forms or form.text is not None or self.sheet[id].asks:
+        if id in self.core.forms or form.text is not None or self.sheet[id].message.role in ("user", "system"):
             return form
         return (
             form if self._is_text(id) and exchange.text_worth[id] >= RENT + TOLL + self._pressure() else self._slim(id)
@@ -138,6 +139,7 @@ class Cutter:
             at=self.sheet.length,
             kept=tuple(sorted(forms)),
             replaced={id: form.text for id, form in sorted(forms.items()) if form.text is not None},
+            images={id: form.images for id, form in sorted(forms.items()) if form.images},
             bare=frozenset(id for id, form in forms.items() if form.bare),
             unread=max((id for id, form in forms.items() if form.unread), default=0),
             opener=opener,

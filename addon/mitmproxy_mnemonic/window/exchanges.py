@@ -12,7 +12,8 @@ from ..wire.actions import Action
 from ..wire.entry import Entry
 from ..wire.marks import Cut
 from ..wire.reminders import split_reminders
-from .receipts import excerpt, receipt
+from . import wording
+from .receipts import excerpt, receipt, shortened
 from .sheet import WHOLE, Form, Sheet
 
 REACH = 400  # entries this far back may return to the prompt
@@ -64,7 +65,7 @@ def slim_form(sheet: Sheet, id: int, room: int) -> Form:
     elif entry.message.role == "tool":
         slim = Form(receipt(sheet, entry), True) if len(entry.text) > 240 or entry.message.media else bare
     elif len(entry.text) > room // 12 or entry.message.media:
-        slim = Form(excerpt(sheet, entry, room // 12), True)
+        slim = shortened(sheet, entry, room // 12)
     else:
         slim = bare
     return slim if sheet.tokens(id, slim) < sheet.tokens(id) - 8 else WHOLE
@@ -75,7 +76,9 @@ def first_request_form(sheet: Sheet, id: int, tokens: int) -> Form:
     entry = sheet[id]
     reminders, words = split_reminders(entry.message.text)
     short = excerpt(sheet, entry, tokens, words)
-    return WHOLE if short == words and not entry.message.media else Form(f"{reminders}\n{short}".lstrip(), True)
+    if media := entry.message.media:
+        short += wording.IMAGES_LEFT_OUT.format(id=id, count=len(media))
+    return WHOLE if short == words else Form(f"{reminders}\n{short}".lstrip(), True)
 
 
 def _opens(sheet: Sheet, id: int) -> bool:

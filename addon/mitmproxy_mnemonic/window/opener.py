@@ -10,7 +10,7 @@ from .receipts import excerpt, one_line
 from .sheet import Sheet
 
 PIN = re.compile(r"""^[ \t"']*((?:📌|pin:).*\S)""", re.MULTILINE | re.IGNORECASE)
-INSTRUCTION_FILE = re.compile(r"\b[A-Z]{4,}(?:\.\w+)?\.md\b")
+INSTRUCTION_FILE = re.compile(r"\b(?:AGENTS?|CLAUDE|QWEN|GEMINI|CONVENTIONS)(?:\.\w+)?\.md\b")
 STALE_READS = 6
 LEDGER_SHARE = 1 / 24
 

@@ -3,7 +3,7 @@
 from ..wire.entry import Entry
 from . import wording
 from .gist import gist, outcome
-from .sheet import Sheet
+from .sheet import MEDIA_TOKENS, Form, Sheet
 
 SUBJECT_LENGTH = 120
 SOURCE_GIST = 700  # characters; a file's definitions are worth more room than a log's rare lines
@@ -51,6 +51,16 @@ def excerpt(sheet: Sheet, entry: Entry, tokens: int, text: str | None = None) ->
         length = max(0, int(length * min(0.95, 0.98 * tokens / size)) - 8)
 
 
+def shortened(sheet: Sheet, entry: Entry, tokens: int) -> Form:
+    """An excerpt, with as many of the entry's images as leave the text its share."""
+    media = len(entry.message.media)
+    if not media:
+        return Form(excerpt(sheet, entry, tokens), True)
+    images = min(media, max(0, tokens - min(sheet.scales.text(entry.text) + 30, tokens // 3)) // MEDIA_TOKENS)
+    note = wording.IMAGES_LEFT_OUT.format(id=entry.id, count=media - images) if images < media else ""
+    return Form(excerpt(sheet, entry, tokens - images * MEDIA_TOKENS - 30) + note, True, images=images)
+
+
 def one_line(text: str, length: int) -> str:
     line = " ".join(text[: 4 * length].split())
     return line if len(line) <= length and len(text) <= 4 * length else line[:length] + "…"
@@ -60,7 +70,8 @@ def _ends(sheet: Sheet, entry: Entry, text: str, length: int) -> str:
     start, end = length // 2, len(text) - length // 2
     start = text.rfind("\n", start * 3 // 4, start) + 1 or start
     end = text.find("\n", end, end + length // 8) + 1 or end
-    offset = max(0, entry.text.find(text[:200])) + start
+    found = entry.text.find(text[:200])
+    offset = found + start if found >= 0 else 0
     how = wording.GAP_TOOL.format(tool=sheet.tool, id=entry.id, offset=offset) if sheet.tool else ""
     gap = wording.GAP.format(id=entry.id, left_out=end - start, length=len(text), how=how)
     return text[:start].removesuffix("\n") + gap + text[end:]

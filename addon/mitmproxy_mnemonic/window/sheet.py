@@ -39,6 +39,7 @@ class Form(NamedTuple):
     """A receipt or an excerpt in place of the entry's own text."""
     bare: bool = False
     unread: bool = False
+    images: int = 0
 
 
 WHOLE = Form()
@@ -103,7 +104,8 @@ class Sheet:
         self.opening = range(base + 1, next(replies, self.length + 1))
         """The ids before the first reply: the first request, and instructions that came with it."""
         self.last_request = next((id for id in range(self.length, base, -1) if self[id].asks), 0)
-        self.last_reply = next((id for id in range(self.length, base, -1) if self[id].message.role == "assistant"), 0)
+        self.last_reply = next((id for id in range(self.length, base, -1) if self._is_reply(id)), 0)
+        """Everything after it is still unread."""
 
     def __getitem__(self, id: int) -> Entry:
         return self.entries[id - 1]
@@ -146,6 +148,11 @@ class Sheet:
             self.memo.pieces[key] = self.scales.piece(self._dressed(self[id], form))
         return self.memo.pieces[key]
 
+    def _is_reply(self, id: int) -> bool:
+        """Not what a broken stream left behind, which the model is about to write again."""
+        message = self[id].message
+        return message.role == "assistant" and bool(message.calls or (message.text.strip() and id < self.length))
+
     def _renders_reasoning(self, id: int) -> bool:
         return id > self.last_request or self.scales.rules.keeps_reasoning
 
@@ -158,9 +165,13 @@ class Sheet:
         return self.memo.opener[1]
 
     def _dressed(self, entry: Entry, form: Form) -> list[Message]:
-        message = entry.message if form.text is None else replace(entry.message, parts=(form.text,))
+        message = (
+            entry.message
+            if form.text is None
+            else replace(entry.message, parts=(form.text, *entry.message.media[: form.images]))
+        )
         if entry.is_notice:
-            return [replace(message, role="system")]
+            return [message if message.media else replace(message, role="system")]
         if message.role == "assistant":
             recalls = self.marks.recalls.get(entry.id)
             if recalls and recalls.signature == signature_of(message):
@@ -177,7 +188,7 @@ def form_in(cut: Cut, id: int) -> Form:
     if id > cut.at:
         return WHOLE
     bare = id in cut.bare
-    return Form(cut.replaced.get(id), bare, bare and id == cut.unread)
+    return Form(cut.replaced.get(id), bare, bare and id == cut.unread, cut.images.get(id, 0))
 
 
 def _spliced(reply: Message, recalls: Recalls, form: Form) -> list[Message]:

@@ -16,6 +16,7 @@ SHORTENED_TOOL = '{start} [Full description: {tool} id="{id}"]'
 RECEIPT = "[#{id} archived: {facts}]"
 GAP = "\n[#{id}: {left_out:,} of {length:,} characters are left out here to fit.{how}]\n"
 GAP_TOOL = ' Read on with {tool} id="{id}:{offset}", or search inside with id="{id}" and a query.'
+IMAGES_LEFT_OUT = "\n[#{id}: {count} attached images or files are left out to fit.]"
 UNCHANGED = "[The read that this refers to is no longer in view. Quotation of #{id}, turn {turn}:]\n{text}"
 
 OPENER = "[Earlier exchanges have moved to the archive. This is a record of them, not a new request.{first}]"
@@ -28,7 +29,7 @@ PINS = "Lines that the user pinned, which still apply:\n{text}"
 PIN = "(#{id}, turn {turn}) {text}"
 PINS_LEFT_OUT = "({count} more do not fit here and are in the archive.)"
 TODO = "Your latest todo list (quotation of #{id}, turn {turn}):\n{text}"
-TOO_LONG = "Your last step, #{id}, is too long to show. Its calls were carried out, with these results:\n{text}"
+TOO_LONG = "Your last step, #{id}, is too long to show. The results of its calls, up to #{last}:\n{text}"
 OPENER_END = "[End of the record.]"
 
 USER_AFTER_RESULT = "[The tool's output ends here. The user then wrote:]"

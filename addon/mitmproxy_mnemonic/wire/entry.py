@@ -9,6 +9,7 @@ from .actions import Action, action_of
 from .model import Message
 from .reminders import split_reminders
 
+CAPTION_LENGTH = 100
 LOOK_BACK = 1024  # more results than any batch of parallel calls has
 
 
@@ -22,6 +23,8 @@ class Entry(Struct, eq=False, dict=True):
     """For a tool result, the call that it answers."""
     row: int = 0
     """The archive's number for this content, shared by every copy of it."""
+    is_relayed: bool = False
+    """A tool's images, which some agents send in a user message after the result."""
 
     @cached_property
     def actions(self) -> tuple[Action, ...]:
@@ -38,11 +41,12 @@ class Entry(Struct, eq=False, dict=True):
 
     @cached_property
     def asks(self) -> bool:
-        return self.message.role == "user" and bool(self.words or self.message.media or not self.message.text.strip())
+        is_user = self.message.role == "user" and not self.is_relayed
+        return is_user and bool(self.words or self.message.media or not self.message.text.strip())
 
     @property
     def is_notice(self) -> bool:
-        """The agent speaking for itself: a system message in mid-history, or nothing but reminders."""
+        """The agent speaking for itself: a system message in mid-history, reminders, or relayed images."""
         return self.message.role in ("system", "user") and not self.asks
 
 
@@ -58,7 +62,10 @@ def follow(entries: list[Entry], message: Message, row: int = 0) -> Entry:
     """The entry that `message` becomes when it comes after `entries`."""
     if not entries:
         return Entry(1, 1, message, row=row)
-    entry = Entry(entries[-1].id + 1, entries[-1].turn, message, _cause(entries, message), row)
+    last = entries[-1]
+    is_relayed = (last.message.role, message.role) == ("tool", "user") and bool(message.media)
+    is_relayed = is_relayed and len(message.text) <= CAPTION_LENGTH
+    entry = Entry(last.id + 1, last.turn, message, _cause(entries, message), row, is_relayed)
     if entry.asks:
         entry.turn += next((not earlier.asks for earlier in reversed(entries) if not earlier.is_notice), False)
     return entry

@@ -17,6 +17,8 @@ class Cut(Struct, frozen=True, tag=True):
     kept: tuple[int, ...] = ()
     replaced: dict[int, str] = {}
     """Receipts and excerpts."""
+    images: dict[int, int] = {}
+    """How many of its images stay beside an excerpt."""
     bare: frozenset[int] = frozenset()
     """Shown without their reasoning, attachment and recall rounds."""
     unread: int = 0
