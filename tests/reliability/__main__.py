@@ -10,6 +10,7 @@ from . import growth, inputs, kills, load, shapes
 RUNS = {
     "kills": lambda folder, size: kills.run(folder, round(100 * size)),
     "load": lambda folder, size: load.run(folder, 600 * size, pause=2),
+    "rush": lambda folder, size: load.run(folder, 420 * size),
     "growth": lambda folder, size: growth.run(folder, round(10_000 * size)),
     "shapes": lambda folder, size: shapes.run(folder, round(20_000 * size)),
     "inputs": lambda folder, size: inputs.run(folder, large=size >= 1),

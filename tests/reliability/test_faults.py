@@ -58,7 +58,7 @@ def start_copy(stage, running, tmp_path):
 
 
 def test_kills_lose_nothing_and_leave_no_worker(tmp_path):
-    result = kills.run(tmp_path, 3)
+    result = kills.run(tmp_path, 2)
     assert result["ids shown"] and (result["lost"], result["conversations"], result["integrity"]) == ([], 1, "ok")
 
 

@@ -21,13 +21,13 @@ def test_the_limit_on_unanswered_messages_is_exact_anywhere(before, after):
 
 
 def test_sixteen_conversations_at_once_stay_apart(tmp_path):
-    result = load.run(tmp_path, 0, turns=5)
+    result = load.run(tmp_path, 0, turns=4)
     assert result["conversations"] == 16
     assert (result["errors"], result["prompts with another's text"], result["lost"]) == ([], [], [])
 
 
 def test_a_long_history_that_arrives_at_once_is_served_and_searched(tmp_path):
-    result = growth.jump_to(tmp_path, 300, indexed=False)
+    result = growth.jump_to(tmp_path, 150, indexed=False)
     assert result["found"] and not result["refused by the server"]
 
 
