@@ -141,4 +141,5 @@ def test_mitmproxys_own_replay_sends_each_request_as_it_was_recorded(start_stage
     command = Proxy(stage, tmp_path / "data", "-C", recorded, *flags).command
     subprocess.run(list(map(str, command)), check=True, capture_output=True, timeout=60)
     flows = [flow for flow in recordings.read(recorded) if flow.request.path == "/v1/chat/completions"]
-    assert [call.body for call in stage.calls] == [flow.request.json() for flow in flows]
+    sent = [call.body for call in stage.calls if call.path == "/v1/chat/completions"]  # not the start-up probes
+    assert sent == [flow.request.json() for flow in flows]
