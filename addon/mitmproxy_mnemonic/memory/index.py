@@ -23,8 +23,9 @@ from .folder import Folder
 warnings.filterwarnings("ignore", category=SyntaxWarning, module=".*whoosh")
 
 from whoosh.analysis import SpaceSeparatedTokenizer  # noqa: E402
-from whoosh.fields import ID, STORED, Schema  # noqa: E402
+from whoosh.fields import STORED, FieldType, Schema  # noqa: E402
 from whoosh.filedb.filestore import FileStorage  # noqa: E402
+from whoosh.formats import Existence  # noqa: E402
 from whoosh.util.filelock import FileLock  # noqa: E402
 
 FORMAT = 1
@@ -150,7 +151,9 @@ def _commit(path: Path, texts: dict[int, str], known: set[str]) -> None:
             vocabulary |= spellable(terms)
     if not path.exists():
         path.mkdir(parents=True)
-        _storage(path).create_index(Schema(terms=ID(analyzer=SpaceSeparatedTokenizer()), heading=STORED))
+        # Nothing is scored, but without stored lengths Whoosh looks for their file once for every posting.
+        field = FieldType(Existence(), SpaceSeparatedTokenizer(), scorable=True)
+        _storage(path).create_index(Schema(terms=field, heading=STORED))
     with _storage(path).open_index().writer(limitmb=8) as writer:
         writer.add_document(terms=HEADING, heading=(list(documents), list(texts), " ".join(vocabulary - known)))
         for document in documents.values():
