@@ -22,6 +22,7 @@ from .folder import Folder
 # Whoosh loads most of its modules late, and Python warns about their syntax when it first compiles them.
 warnings.filterwarnings("ignore", category=SyntaxWarning, module=".*whoosh")
 
+import whoosh.codec.whoosh3  # noqa: E402, F401 (or the first search would wait for it)
 from whoosh.analysis import SpaceSeparatedTokenizer  # noqa: E402
 from whoosh.fields import STORED, FieldType, Schema  # noqa: E402
 from whoosh.filedb.filestore import FileStorage  # noqa: E402

@@ -1,5 +1,6 @@
 """The hooks."""
 
+import gc
 import logging
 from collections.abc import Callable, Set
 from typing import ClassVar
@@ -64,6 +65,7 @@ class Mnemonic:
             return
         ctx.master.addons.add(KeyCatcher())
         ctx.options.update(mode=listening.modes(service.relay.port))
+        gc.freeze()  # or each full collection walks all that was imported, and every stream stands still meanwhile
 
     def done(self) -> None:
         is_reload = not ctx.master.should_exit.is_set()
