@@ -7,6 +7,7 @@ receipts from some point on, or a new segment. While the user types, re-reading 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from ..wire.marks import Cut
 from .essentials import Essentials, essentials
@@ -77,6 +78,7 @@ class Cutter:
         forms = dict(self.core.forms)
         if self.core.too_long:
             return forms
+        least_size = cache(lambda exchange: self._size({id: self._slim(id) for id in exchange.ids}))
         offers = [(e.worth, e.ids[0], 0, e) for e in self.exchanges]
         offers += [(worth, 0, id, e) for e in self.exchanges for id, worth in e.text_worth.items() if self._is_text(id)]
         for worth, _, text_id, exchange in sorted(offers, key=lambda offer: offer[:3], reverse=True):
@@ -84,8 +86,10 @@ class Cutter:
                 break
             if text_id in self.core.forms:
                 continue
-            missing = (id for needed in (exchange, *exchange.needs) if needed.ids[0] not in forms for id in needed.ids)
-            added = {id: self._slim(id) for id in missing if id != text_id}
+            missing = [needed for needed in (exchange, *exchange.needs) if needed.ids[0] not in forms]
+            if sum(map(least_size, missing)) > budget:  # known once, as an exchange may have a thousand texts to offer
+                continue
+            added = {id: self._slim(id) for needed in missing for id in needed.ids}
             added |= {text_id: self._full(text_id)} if text_id else {}
             cost = self._size(added) - self._size({id: forms[id] for id in added if id in forms})
             if cost <= budget:
