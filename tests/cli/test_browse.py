@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 
+import click
 import msgspec
 import pytest
 from hypothesis import given, settings
@@ -121,6 +122,14 @@ def test_search_names_the_message_that_show_then_gives(mnemonic, store):
     (hit,) = mnemonic("search", "--build-id", "7f3a", "--in", ours.conversation[:8], "--limit", 1, "--json")
     assert texts(mnemonic("show", hit["conversation"], hit["id"], "--json")) == ["ran with --build-id 7f3a"]
     assert mnemonic("search", "7f3a", "--in", theirs.conversation, "--json", status=1) == []
+
+
+def test_search_reaches_what_was_undone_and_gives_shared_text_once(mnemonic, store):
+    id = store("find the heron", "the egret is 4411").conversation
+    store("find the heron", "nothing there", conversation=id)
+    place = mnemonic("search", "egret").partition(" · ")[0]
+    assert texts(mnemonic("show", *click.unstyle(place).split(), "--json")) == ["the egret is 4411"]
+    assert [(hit["branch"], hit["id"]) for hit in mnemonic("search", "heron", "--json")] == [(2, 1)]
 
 
 def test_a_search_without_the_index_says_how_to_build_it(mnemonic, store, monkeypatch):

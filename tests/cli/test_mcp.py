@@ -18,6 +18,14 @@ async def test_a_client_reads_only_the_conversation_that_was_named(store, folder
             assert "9922" not in str(await client.call_tool("fetch", {"conversation": guess, "id": 2}))
 
 
+async def test_a_hit_in_an_earlier_branch_can_be_fetched(store, folder):
+    store("hello", "no idea", conversation=store("hello", "the port is 4411").conversation)
+    async with Client(build(folder, None)) as client:
+        (hit,) = (await client.call_tool("search", {"query": "port"})).structured_content["result"]
+        page = await client.call_tool("fetch", {key: hit[key] for key in ("conversation", "id", "branch")})
+        assert page.structured_content["text"] == "the port is 4411"
+
+
 async def test_pages_join_up_to_the_message(store, folder):
     text = "é😀 line\r\n" * PAGE
     where = {"conversation": store(text).conversation, "id": 1}

@@ -147,7 +147,7 @@ def test_find_looks_through_all_conversations_or_one(talk, indexed):
         other.run("Go.", "./job", log("certificate renewed", rows=6))
     if indexed:
         index.rebuild(archive.folder, archive, lambda _: None)
-    hit = Hit(talk.conversation, 3, 1, "output of ./audit", "retries for certificate 9f3c2ab7d1 exhausted")
+    hit = Hit(talk.conversation, 1, 3, 1, "output of ./audit", "retries for certificate 9f3c2ab7d1 exhausted")
     for query in ("certificate retry", "9f3c2ab"):
         assert find(archive.folder, archive, query, None, 1) == [hit]
     assert len(find(archive.folder, archive, "certificate", None, 7)) == 7

@@ -33,12 +33,12 @@ def build(folder: Folder, reach: str | None) -> MCPServer:
             return [msgspec.to_builtins(hit) for hit in find(folder, catalog.archive, query, reach, HITS)]
 
     @read_only
-    def fetch(conversation: str, id: int, offset: int = 0) -> dict[str, Any]:
-        """Read a message that `search` found. Long text comes in pages: ask again with `next_offset`."""
+    def fetch(conversation: str, id: int, branch: int | None = None, offset: int = 0) -> dict[str, Any]:
+        """Read a hit's whole message. Long text comes in pages: ask again with `next_offset`."""
         if reach and not reach.startswith(conversation):
             raise ToolError(f"This server reads {scope}.")
         with _reading(folder) as catalog:
-            entry = catalog.transcript(catalog.resolve(reach or conversation).id).entry(id)
+            entry = catalog.transcript(catalog.resolve(reach or conversation).id, branch).entry(id)
         if not 0 <= offset <= len(entry.text):
             raise ToolError(f"The offset must be from 0 to {len(entry.text)}.")
         end = offset + PAGE

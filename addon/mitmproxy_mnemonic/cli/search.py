@@ -28,11 +28,13 @@ def search(query: tuple[str, ...], conversation: str | None, limit: int, as_json
         if within is None:
             _explain_a_long_wait(folder, catalog)
         hits = find(folder, catalog.archive, " ".join(query), within, limit)
+        forked = {hit.conversation for hit in hits if len(catalog.archive.branches_of(hit.conversation)) > 1}
     if as_json:
         print_json(msgspec.to_builtins(hits))
     else:
         for hit in hits:
-            click.secho(f"{hit.conversation} {hit.id} · turn {hit.turn} · {one_line(hit.source)}", fg="cyan")
+            branch = f" --branch {hit.branch}" * (hit.conversation in forked)
+            click.secho(f"{hit.conversation} {hit.id}{branch} · turn {hit.turn} · {one_line(hit.source)}", fg="cyan")
             click.echo(f"    {visible(hit.line)}")
     if not hits:
         click.echo("Nothing matches.", err=True)

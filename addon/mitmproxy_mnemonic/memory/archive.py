@@ -176,6 +176,11 @@ class Archive:
     def latest_of(self, conversation: str) -> Branch | None:
         return self._latest("conversation = ?", conversation)
 
+    def branches_of(self, conversation: str) -> list[int]:
+        """In the order in which they began, which is how they are numbered for the user."""
+        query = "SELECT id FROM branches WHERE conversation = ? ORDER BY id"
+        return [id for (id,) in self.db.execute(query, (conversation,))]
+
     def entries(self, branch: int) -> list[Entry]:
         entries: list[Entry] = []
         query = "SELECT row, body FROM entries JOIN messages ON row = message WHERE branch = ? ORDER BY id"

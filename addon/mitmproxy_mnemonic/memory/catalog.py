@@ -88,8 +88,7 @@ class Catalog:
     def transcript(self, conversation: str, branch: int | None = None) -> Transcript:
         """One branch in order, by default the one that was used last."""
         with self._snapshot():
-            query = "SELECT id FROM branches WHERE conversation = ? ORDER BY id"
-            ids = [id for (id,) in self.db.execute(query, (conversation,))]
+            ids = self.archive.branches_of(conversation)
             if branch is None and (latest := self.archive.latest_of(conversation)):
                 branch = ids.index(latest.id) + 1
             if branch is None or not 1 <= branch <= len(ids):

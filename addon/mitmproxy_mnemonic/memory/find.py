@@ -1,6 +1,7 @@
 """Searches the archive from outside the proxy. It writes nothing, so it is safe while the proxy runs."""
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing, suppress
 
 from msgspec import Struct
@@ -15,7 +16,7 @@ from .index import DamagedIndex, Snapshot, rows_of
 from .postings import Postings
 from .query import essence, may_be_part, parse, telling_words
 from .quotes import source_of
-from .rank import rank
+from .rank import Match, rank
 from .words import stem
 
 FEWEST_CONVERSATIONS = 4
@@ -24,6 +25,7 @@ SHARE = 0.4  # of the best score, below which a match is noise
 
 class Hit(Struct, frozen=True):
     conversation: str
+    branch: int
     id: int
     turn: int
     source: str
@@ -31,7 +33,7 @@ class Hit(Struct, frozen=True):
 
 
 def find(folder: Folder, archive: Archive, query: str, conversation: str | None, limit: int) -> list[Hit]:
-    """The best lines first, from the latest branch of one conversation or of all."""
+    """The best lines first, from one conversation or from all."""
     if not (query := essence(query).strip()):
         return []
     found: list[tuple[float, Hit]] = []
@@ -44,21 +46,34 @@ def find(folder: Folder, archive: Archive, query: str, conversation: str | None,
 
 
 def _search(folder: Folder, archive: Archive, conversation: str, text: str, limit: int) -> list[tuple[float, Hit]]:
-    if not (branch := archive.latest_of(conversation)):
-        return []
-    corpus = Corpus(Postings(folder, conversation))
-    corpus.follow(archive.entries(branch.id))
-    query = parse(text, corpus, verbatim=True)
-    corpus.postings.snapshot.close()
-    hits = []
-    for match in rank(corpus, query, lambda _: True, breadth=1 + limit // LINES):
-        entry, (start, end) = match.document.entry, match.span
-        if match.own:
+    corpus, hits = Corpus(Postings(folder, conversation)), []
+    for number, branch, rows in _unshared(archive, conversation):
+        corpus.follow(archive.entries(branch))
+        for match in _matches(corpus, text, rows, limit):
+            entry, (start, end) = match.document.entry, match.span
             line = plain(entry.text[start:end]).strip()
             # Rarity differs between conversations, so how much of the query is met comes first.
             score = sum(match.own.values()) * (1 + match.score / (1 + match.score) / 2)
-            hits.append((score, Hit(conversation, entry.id, entry.turn, source_of(entry), line)))
+            hits.append((score, Hit(conversation, number, entry.id, entry.turn, source_of(entry), line)))
+    corpus.postings.snapshot.close()
     return hits
+
+
+def _unshared(archive: Archive, conversation: str) -> Iterator[tuple[int, int, set[int]]]:
+    """Each branch's number and id, the latest first, with the rows that none before it holds."""
+    latest, seen = archive.latest_of(conversation), set[int]()
+    numbered = enumerate(archive.branches_of(conversation), 1)
+    for number, branch in sorted(numbered, key=lambda pair: (not latest or pair[1] != latest.id, -pair[0])):
+        held = archive.db.execute("SELECT message FROM entries WHERE branch = ?", (branch,))
+        if rows := {row for (row,) in held} - seen:
+            seen |= rows
+            yield number, branch, rows
+
+
+def _matches(corpus: Corpus, text: str, rows: set[int], limit: int) -> list[Match]:
+    query = parse(text, corpus, verbatim=True)
+    ranked = rank(corpus, query, lambda document: document.entry.row in rows, breadth=1 + limit // LINES)
+    return [match for match in ranked if match.own]
 
 
 def _promising(folder: Folder, archive: Archive, query: str) -> list[str]:
