@@ -46,6 +46,15 @@ def test_a_flow_grows_with_the_window_and_not_with_the_history(stage, start_prox
     assert len(lines) < 60 + 10
 
 
+def test_a_request_without_tools_that_the_server_finds_too_long_is_repaired_and_replays(stage, start_proxy, path):
+    proxy = start_proxy(stage, "-w", path, window=32768, notes="off")
+    Agent(proxy.url, tools=[]).ask(source("billing", 600) + "\nSum this up.")
+    proxy.stop()
+    assert stage.of_kind("refused") and "Sum this up." in stage.answers[-1].text
+    assert scenes_in(path)[0].scene.picture
+    assert_replays(path)
+
+
 def test_a_recording_can_begin_in_the_middle_of_a_conversation(stage, start_proxy, path):
     earlier = start_proxy(stage)
     agents = [Agent(earlier.url, headers={"x-session-id": name}) for name in ("pruning", "compacting")]

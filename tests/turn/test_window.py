@@ -82,6 +82,17 @@ async def test_cuts_in_one_long_loop_are_few(start):
     assert 2 <= sum(report.cut for report in reports) <= 20
 
 
+@pytest.mark.parametrize(
+    "typed",
+    ["Hello.\rpin: {}\rBye.", "Hello.\r\nPin: {}\r\nBye.", "\ufeffpin: {}", "\u00a0📌 {}", "\u3000pin：{}"],
+)
+async def test_a_pin_is_found_however_it_was_typed_or_pasted(chat, typed):
+    await chat.ask("Hello.")
+    await chat.ask(typed.format("answer in French"))
+    pinned = (await chat.bury()).text.partition("user pinned")[2]
+    assert pinned.partition("\n\n")[0].endswith("answer in French")
+
+
 async def test_request_instructions_todo_and_pins_survive_every_cut(chat):
     chat.history.append({"role": "user", "content": "# AGENTS.md\nIndent with tabs."})
     await chat.ask("<system-reminder>Never push.</system-reminder>\n" + lines(0, 2500))
@@ -165,6 +176,14 @@ async def test_an_undercount_is_repaired_unseen(start, kind):
     chat.bench.server.inflation = 1.8
     await chat.answer(lines(9, 4500), "The real answer.")
     assert chat.bench.server.refused and chat.report.repairs and chat.reply.text == "The real answer."
+
+
+async def test_an_undercounted_request_without_tools_is_repaired_too(bench):
+    bench.server.inflation = 2.2
+    chat, paste = bench.chat(tools=[]), lines(9, 4500)
+    seen = await chat.ask(f"{paste}\nSum this up.", "A summary.")
+    assert bench.server.refused and chat.report.repairs and chat.reply.text == "A summary."
+    assert paste[:200] in seen.text and "Sum this up." in seen.text
 
 
 async def test_a_smaller_window_than_stated_is_learnt_from_the_refusal(start):

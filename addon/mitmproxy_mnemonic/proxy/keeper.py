@@ -15,7 +15,6 @@ from ..server.link import Exchange
 from ..turn.idle import Job
 from ..turn.parts import Parts
 from ..turn.report import idle_line
-from ..turn.step import Step
 from ..turn.witness import witness
 from . import flows
 from .passage import Passage
@@ -123,7 +122,7 @@ def _scene(take: Take, passage: Passage, shown: bytes) -> Scene:
     if isinstance(reply, ModelReply):
         take.scene.said = take.recorder.keys.hide_text("\n".join(reply_lines(reply.events)))
         take.scene.restored, take.scene.interrupted = reply.step.report().restored, reply.interrupted
-        prompt = reply.step.prompt if isinstance(reply.step, Step) else None
+        prompt = reply.step.prompt
     if passage.refusal:
         take.failed(passage.refusal)
     return take.finish(shown, prompt)

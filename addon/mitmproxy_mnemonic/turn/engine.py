@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from filelock import FileLock, Timeout
@@ -68,11 +69,26 @@ class Engine:
     async def begin(self, request: Request, auth: Auth) -> Step | SideStep:
         check_unanswered(request.messages)
         model = witness.get().met(await self.parts.server.model(request.model, auth))
-        system, history = split_system(request.messages)
+        _, history = split_system(request.messages)
+        as_step = partial(self._step, request, model, auth)
         if not history or not (request.tools or any(message.role == "assistant" for message in history)):
             await model.counter.prepare([message.text for message in history], auth)
-            if (side := SideStep(self.parts, model, request, auth)).fits:
+            if (side := SideStep(self.parts, model, request, auth, as_step)).fits:
                 return side
+        return await as_step()
+
+    async def count_tokens(self, request: Request, auth: Auth) -> int:
+        """The size of what was sent. For a conversation, no more than the model would be given."""
+        model = await self.parts.server.model(request.model, auth)
+        tools = list(map(tool_text, request.tools))
+        await model.counter.prepare([*tools, *(text for m in request.messages for text in texts_of(m))], auth)
+        scales = Scales(model.counter.count, model.template)
+        tokens = sum(map(scales.weigh, request.messages)) + sum(map(scales.count, tools))
+        is_conversation = any(message.role == "assistant" for message in request.messages)
+        return min(tokens, model.window) if is_conversation else tokens
+
+    async def _step(self, request: Request, model: Model, auth: Auth) -> Step:
+        system, history = split_system(request.messages)
         if not any(message.role == "user" for message in history):
             raise Refusal(400, "The conversation has no user message.")
         with self.parts.archiving():
@@ -87,16 +103,6 @@ class Engine:
         before_cut = prompt.previous() if self.parts.settings.notes == "always" else None
         await fit_and_attach(prompt)
         return Step(prompt, before_cut if prompt.cuts else None, auth, self.idle)
-
-    async def count_tokens(self, request: Request, auth: Auth) -> int:
-        """The size of what was sent. For a conversation, no more than the model would be given."""
-        model = await self.parts.server.model(request.model, auth)
-        tools = list(map(tool_text, request.tools))
-        await model.counter.prepare([*tools, *(text for m in request.messages for text in texts_of(m))], auth)
-        scales = Scales(model.counter.count, model.template)
-        tokens = sum(map(scales.weigh, request.messages)) + sum(map(scales.count, tools))
-        is_conversation = any(message.role == "assistant" for message in request.messages)
-        return min(tokens, model.window) if is_conversation else tokens
 
     def _conversation(self, thread: Thread, model: Model) -> Conversation:
         known = self._conversations.get(thread)

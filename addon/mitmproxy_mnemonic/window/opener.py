@@ -9,7 +9,7 @@ from .ledger import ledger
 from .receipts import excerpt, one_line
 from .sheet import Sheet
 
-PIN = re.compile(r"""^[ \t"']*((?:📌|pin:).*\S)""", re.MULTILINE | re.IGNORECASE)
+PIN = re.compile(r"""[\s\ufeff"']*((?:📌|pin[:：]).*\S)""", re.IGNORECASE)
 INSTRUCTION_FILE = re.compile(r"\b(?:AGENTS?|CLAUDE|QWEN|GEMINI|CONVENTIONS)(?:\.\w+)?\.md\b")
 STALE_READS = 6
 LEDGER_SHARE = 1 / 24
@@ -59,7 +59,7 @@ def _pins(sheet: Sheet, tokens: int) -> str:
     for entry in sheet.entries[: sheet.length]:
         if entry.asks:
             if entry not in sheet.memo.pins:
-                sheet.memo.pins[entry] = PIN.findall(entry.words)
+                sheet.memo.pins[entry] = [pin[1] for pin in map(PIN.match, entry.words.splitlines()) if pin]
             lines |= {t: wording.PIN.format(id=entry.id, turn=entry.turn, text=t) for t in sheet.memo.pins[entry]}
     fitting = []
     for line in reversed(lines.values()):
