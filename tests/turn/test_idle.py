@@ -27,6 +27,20 @@ async def test_a_filling_window_gets_notes_then_a_cut_that_the_next_request_begi
     assert NOTES.strip() in seen.text and seen.tokens < last.tokens - 2000
 
 
+@pytest.mark.parametrize("sizes", [[7000], [3500, 3500]])
+async def test_the_files_behind_a_plan_stay_for_the_turn_that_carries_it_out(start, sizes):
+    chat = start(window=16384).chat()
+    await chat.bury(turns=4, tokens=7000)  # so that another large output seems likely
+    files = [lines(number, size) for number, size in enumerate(sizes)]
+    reads = [calls(tool_call("read", filePath=f"part{number}.py")) for number in range(len(files))]
+    await chat.ask("Read the code, and say how you would split it.", reads[0])
+    for file, reply in zip(files, [*reads[1:], "Into three modules."], strict=True):
+        await chat.answer(file, reply)
+    await chat.pause()
+    seen = await chat.ask("Do it.")
+    assert all(file in seen.text for file in files)
+
+
 async def test_a_roomy_window_gets_no_notes(chat):
     await chat.bury(turns=1, tokens=200)
     await chat.pause()

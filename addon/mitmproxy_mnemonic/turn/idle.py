@@ -11,6 +11,7 @@ import msgspec
 
 from ..server.client import Auth
 from ..window.budget import evidence_budget, headroom
+from ..window.exchanges import closing_reads
 from ..wire.marks import Cut
 from ..wire.model import Message, Refusal
 from .notes import write_notes
@@ -46,12 +47,17 @@ class Job:
             known.notes_interrupted, known.notes_tried_at = False, known.history_tokens
             if notes:
                 prompt.record(notes)
-        await self._warm(self._early_cut(needed, int(room * SLACK_SHARE)) if must_cut else None)
+        await self._warm(self._early_cut(must_cut, needed, int(room * SLACK_SHARE)))
 
-    def _early_cut(self, needed: int, slack: int) -> Cut | None:
-        prompt = self.prompt
+    def _early_cut(self, must_cut: bool, needed: int, slack: int) -> Cut | None:
+        """One that makes room, or brings back a read for which a cut in mid-turn had no time."""
+        prompt, sheet = self.prompt, self.prompt.sheet
+        lost = set(closing_reads(sheet)) - sheet.whole(sheet.marks.cut)
+        if not (must_cut or lost):
+            return None
         cut = prompt.plan(needed + slack, new_segment=True)
-        return cut if prompt.size() - prompt.sheet.size(cut) >= slack // 2 else None
+        makes_room = must_cut and prompt.size() - sheet.size(cut) >= slack // 2
+        return cut if makes_room or lost & sheet.whole(cut) else None
 
     def _notes_are_due(self, must_cut: bool, room: int) -> bool:
         prompt, known = self.prompt, self.prompt.conversation

@@ -4,13 +4,13 @@ import statistics
 from dataclasses import dataclass
 from itertools import groupby, islice
 
-from .cuts import Space
+from .cuts import LEAST_SPARE_SHARE, Space
 from .sheet import Sheet
 
 LEAST_REPLY = 2048
 MARGIN = 24  # the generation prompt, and tokens that merge differently in context
 TURNS_REMEMBERED = 12
-LEAST_SHARE, TURN_SHARE, OUTPUT_SHARE = 0.2, 0.5, 0.62  # of the room, kept free for the next turn
+TURN_SHARE, OUTPUT_SHARE = 0.5, 0.62  # of the room, kept free for the next turn
 
 
 @dataclass
@@ -61,7 +61,7 @@ def headroom(sheet: Sheet, room: int) -> int:
     sizes = [[len(entry.text) // 3 + 20 for entry in turn] for _, turn in islice(turns, TURNS_REMEMBERED)]
     whole = min(_likely(list(map(sum, sizes))), TURN_SHARE * room)
     largest = min(_likely(list(map(max, sizes))), OUTPUT_SHARE * room)
-    return int(max(LEAST_SHARE * room, whole, largest))
+    return int(max(LEAST_SPARE_SHARE * room, whole, largest))
 
 
 def _likely(sizes: list[int]) -> float:

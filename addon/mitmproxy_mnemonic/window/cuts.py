@@ -11,7 +11,7 @@ from functools import cache
 
 from ..wire.marks import Cut
 from .essentials import Essentials, essentials
-from .exchanges import Exchange, exchanges_of, slim_form
+from .exchanges import Exchange, closing_reads, exchanges_of, slim_form
 from .opener import Opener
 from .sheet import WHOLE, Form, Sheet, form_in
 
@@ -20,6 +20,7 @@ TOLL = 0.3
 IDLE_RENT = 0.02
 REREAD_SHARE = 0.28  # of the room; bounds the longest wait
 FREED_SHARE = 0.4  # of the room; a cut that frees less would soon be repeated
+LEAST_SPARE_SHARE = 0.2  # of the room, kept free for the next turn
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Cutter:
         movable = room - self._size(self.core.forms) + fresh
         limit = room - max(self.space.spare, int(movable * FREED_SHARE) - fresh)
         budget = min(limit - self._size(self.core.forms), int(room * REREAD_SHARE)) - self.opener.most
-        forms = self._fill(budget, RENT + TOLL)
+        forms = self._fill(self.core.forms, budget, RENT + TOLL)
         reread = self.opener.most + self._size({id: f for id, f in forms.items() if id <= self.sheet.last_reply})
         score = self._worth(forms) - RENT * self.opener.most - TOLL * reread
         best = max(self._receipt_cuts(limit), key=lambda option: option[0], default=None)
@@ -57,9 +58,14 @@ class Cutter:
         return self._segment(forms)
 
     def new_segment(self) -> Cut:
-        """For when re-reading costs nothing, or notes are to come in."""
-        budget = self.space.room - self.space.spare - self._size(self.core.forms) - self.opener.most
-        return self._segment(self._fill(budget, IDLE_RENT))
+        """For when re-reading costs nothing, or notes are to come in. Closing reads come before spare room."""
+        free, forms = self.space.room - self.opener.most, self.core.forms
+        holders = {id: exchange for exchange in self.exchanges for id in exchange.ids}
+        for id in () if self.core.too_long else closing_reads(self.sheet):
+            if id in holders and holders[id].text_worth[id] >= RENT + TOLL:
+                more = {other: self._slim(other) for other in holders[id].ids} | forms | {id: WHOLE}
+                forms = more if self._size(more) <= free - self.space.room * LEAST_SPARE_SHARE else forms
+        return self._segment(self._fill(forms, free - self.space.spare - self._size(forms), IDLE_RENT))
 
     def _essentials(self) -> Essentials:
         sheet, space = self.sheet, self.space
@@ -73,9 +79,9 @@ class Cutter:
             sheet.length > 4 or sheet.base or sheet.last_reply or sheet.marks.notes or any(sheet.memo.pins.values())
         )
 
-    def _fill(self, budget: int, price: float) -> dict[int, Form]:
-        """The essentials, and the worthiest of the rest."""
-        forms = dict(self.core.forms)
+    def _fill(self, given: dict[int, Form], budget: int, price: float) -> dict[int, Form]:
+        """What is given, and the worthiest of the rest."""
+        forms = dict(given)
         if self.core.too_long:
             return forms
         least_size = cache(lambda exchange: self._size({id: self._slim(id) for id in exchange.ids}))

@@ -7,6 +7,7 @@ that file, so the working set leaves last.
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from ..wire.actions import Action
 from ..wire.entry import Entry
@@ -55,6 +56,14 @@ def exchanges_of(sheet: Sheet, cut: Cut, room: int) -> list[Exchange]:
     exchanges = [found[id] for id in sorted(found)]
     _appraise(sheet, exchanges, room)
     return exchanges
+
+
+def closing_reads(sheet: Sheet) -> list[int]:
+    """What a finished turn read last and did not act on, the latest first. The next turn is likely to."""
+    if sheet.last_reply < sheet.length:
+        return []
+    results = ((id, cause) for id in range(sheet.length, sheet.last_request, -1) if (cause := sheet[id].cause))
+    return [id for id, _ in takewhile(lambda result: result[1].kind == "read", results)]
 
 
 def slim_form(sheet: Sheet, id: int, room: int) -> Form:
