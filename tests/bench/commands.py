@@ -1,7 +1,7 @@
 """Times every command on a small archive and a large one: python -m tests.bench.commands [MEGABYTES]
 
-Only the small archive is indexed, as the large one would take long: searches in the large one read unindexed text.
-The model is scripted. The large archive needs three times its size in the temporary folder.
+Indexing 1,000 MB takes about an hour. The model is scripted. The large archive needs five times its size in the
+temporary folder.
 """
 
 import os
@@ -48,8 +48,9 @@ def measure(megabytes):
         os.environ["MNEMONIC_DATA"] = str(Path(scratch, "data"))
         ids = big_archive.make(os.environ["MNEMONIC_DATA"], megabytes)
         times = {"--help": seconds("--help", runs=9), "run --print": seconds("run", "pi", "--print")}
+        times["search, not indexed"] = seconds("search", "tag0001", runs=1)
+        times["reindex"] = seconds("reindex", runs=1)
         if megabytes == SMALL_MB:
-            times["reindex"] = seconds("reindex", runs=1)
             times["demo"] = seconds("demo", runs=1)
             if flows := sorted(ROOT.glob("flows/*.flow")):
                 times["replay flows/*.flow"] = seconds("replay", *flows, runs=1)
@@ -68,7 +69,7 @@ def measure(megabytes):
 
 def main(megabytes=1000):
     small, large = measure(SMALL_MB), measure(megabytes)
-    print(f"| Seconds | {SMALL_MB} MB | {megabytes:,} MB, not indexed |\n| --- | --- | --- |")
+    print(f"| Seconds | {SMALL_MB} MB | {megabytes:,} MB |\n| --- | --- | --- |")
     for name, taken in small.items():
         print(f"| `{name}` | {taken:.2f} | {f'{large[name]:.2f}' if name in large else ''} |")
 
