@@ -126,10 +126,24 @@ def test_search_names_the_message_that_show_then_gives(mnemonic, store):
 
 def test_search_reaches_what_was_undone_and_gives_shared_text_once(mnemonic, store):
     id = store("find the heron", "the egret is 4411").conversation
-    store("find the heron", "nothing there", conversation=id)
+    store("find the heron", "only an egrt there", conversation=id)
     place = mnemonic("search", "egret").partition(" · ")[0]
     assert texts(mnemonic("show", *click.unstyle(place).split(), "--json")) == ["the egret is 4411"]
     assert [(hit["branch"], hit["id"]) for hit in mnemonic("search", "heron", "--json")] == [(2, 1)]
+    assert len(mnemonic("search", "egret", "--json")) == 1  # it is spelt so in one branch, so it is no typo
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+def test_search_reaches_the_reply_that_ended_a_conversation(mnemonic, store, archive, indexed):
+    branch = store("where is it?")
+    archive.put_extra(branch.id, "reply", 1, Message("assistant", ("the heron is at 9f3c2ab7d1",)))
+    for number in range(12):
+        store(f"other work {number}")
+    if indexed:
+        mnemonic("reindex")
+    for query in ("heron", "3c2ab7"):
+        (hit,) = mnemonic("search", query, "--json")
+        assert texts(mnemonic("show", hit["conversation"], hit["id"], "--json")) == ["the heron is at 9f3c2ab7d1"]
 
 
 def test_a_search_without_the_index_says_how_to_build_it(mnemonic, store, monkeypatch):

@@ -12,23 +12,24 @@ async def test_a_client_reads_only_the_conversation_that_was_named(store, folder
         tools = (await client.list_tools()).tools
         assert {tool.name: tool.annotations.read_only_hint for tool in tools} == {"search": True, "fetch": True}
         (hit,) = (await client.call_tool("search", {"query": "port"})).structured_content["result"]
-        page = await client.call_tool("fetch", {"conversation": hit["conversation"], "id": hit["id"]})
+        page = await client.call_tool("fetch", {key: hit[key] for key in ("conversation", "branch", "id")})
         assert page.structured_content["text"] == "the port is 4411"
         for guess in (theirs, ""):
-            assert "9922" not in str(await client.call_tool("fetch", {"conversation": guess, "id": 2}))
+            assert "9922" not in str(await client.call_tool("fetch", {"conversation": guess, "branch": 1, "id": 2}))
 
 
 async def test_a_hit_in_an_earlier_branch_can_be_fetched(store, folder):
     store("hello", "no idea", conversation=store("hello", "the port is 4411").conversation)
     async with Client(build(folder, None)) as client:
         (hit,) = (await client.call_tool("search", {"query": "port"})).structured_content["result"]
-        page = await client.call_tool("fetch", {key: hit[key] for key in ("conversation", "id", "branch")})
+        page = await client.call_tool("fetch", {key: hit[key] for key in ("conversation", "branch", "id")})
         assert page.structured_content["text"] == "the port is 4411"
+        assert (await client.call_tool("fetch", {"conversation": hit["conversation"], "id": hit["id"]})).is_error
 
 
 async def test_pages_join_up_to_the_message(store, folder):
     text = "é😀 line\r\n" * PAGE
-    where = {"conversation": store(text).conversation, "id": 1}
+    where = {"conversation": store(text).conversation, "branch": 1, "id": 1}
     async with Client(build(folder, None)) as client:
         joined, offset = "", 0
         while offset is not None:

@@ -46,7 +46,7 @@ def show(
     with opened(folder) as catalog:
         found = catalog.resolve(conversation)
         transcript = catalog.transcript(found.id, branch)
-        items = [Item("message", entry) for entry in (transcript.dialogue() if id is None else [transcript.entry(id)])]
+        items = [Item("message", entry) for entry in (transcript.dialogue if id is None else [transcript.entry(id)])]
     if everything:
         items = [item for item in transcript.items if id in (None, item.entry.id)] or items
     if as_json:

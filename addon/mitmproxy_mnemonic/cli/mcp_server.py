@@ -33,7 +33,7 @@ def build(folder: Folder, reach: str | None) -> MCPServer:
             return [msgspec.to_builtins(hit) for hit in find(folder, catalog.archive, query, reach, HITS)]
 
     @read_only
-    def fetch(conversation: str, id: int, branch: int | None = None, offset: int = 0) -> dict[str, Any]:
+    def fetch(conversation: str, branch: int, id: int, offset: int = 0) -> dict[str, Any]:
         """Read a hit's whole message. Long text comes in pages: ask again with `next_offset`."""
         if reach and not reach.startswith(conversation):
             raise ToolError(f"This server reads {scope}.")

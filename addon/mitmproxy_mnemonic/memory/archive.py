@@ -8,8 +8,9 @@ import hashlib
 import secrets
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 
 import msgspec
@@ -51,6 +52,11 @@ CREATE TABLE extras (  -- messages that are not entries: system prompts, replies
 );
 PRAGMA user_version = {FORMAT};
 COMMIT;
+"""
+
+SEARCHED = """
+SELECT branch, message FROM entries UNION ALL SELECT branch, message FROM extras
+WHERE kind = 'reply' AND at = (SELECT max(id) FROM entries WHERE branch = extras.branch)
 """
 
 _decode = msgspec.json.Decoder(Message).decode
@@ -181,12 +187,21 @@ class Archive:
         query = "SELECT id FROM branches WHERE conversation = ? ORDER BY id"
         return [id for (id,) in self.db.execute(query, (conversation,))]
 
-    def entries(self, branch: int) -> list[Entry]:
-        entries: list[Entry] = []
-        query = "SELECT row, body FROM entries JOIN messages ON row = message WHERE branch = ? ORDER BY id"
-        for row, body in self.db.execute(query, (branch,)):
+    def entries(self, branch: int, like: Sequence[Entry] = ()) -> list[Entry]:
+        """The start that it shares with `like` is taken from there, and not read again."""
+        query = "SELECT message FROM entries WHERE branch = ? AND id <= ? ORDER BY id"
+        pairs = zip(like, self.db.execute(query, (branch, len(like))).fetchall(), strict=False)
+        entries = [entry for entry, _ in takewhile(lambda pair: pair[0].row == pair[1][0], pairs)]
+        query = "SELECT row, body FROM entries JOIN messages ON row = message WHERE branch = ? AND id > ? ORDER BY id"
+        for row, body in self.db.execute(query, (branch, len(entries))):
             entries.append(follow(entries, _decode(body), row))
         return entries
+
+    def open_reply(self, branch: int, entries: list[Entry]) -> list[Entry]:
+        """The reply that follows the branch's `entries`, if there is one. The agent has not sent it back yet."""
+        query = "SELECT message FROM extras WHERE branch = ? AND kind = 'reply' AND at = ? ORDER BY rowid DESC LIMIT 1"
+        rows = self.db.execute(query, (branch, len(entries))).fetchall()
+        return [follow(entries, message, row) for (row,) in rows if (message := self.message(row))]
 
     def chains(self, branch: int) -> list[bytes]:
         return [chain for (chain,) in self.db.execute("SELECT chain FROM entries WHERE branch=? ORDER BY id", [branch])]

@@ -10,7 +10,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ..wire.entry import Entry, follow
+from ..wire.entry import Entry
 from ..wire.model import Message
 from .archive import Archive, ArchiveError
 
@@ -42,15 +42,11 @@ class Transcript(Struct, frozen=True):
     branch: int
     """From 1, in the order in which the conversation's branches began."""
     items: list[Item]
-
-    def dialogue(self) -> list[Entry]:
-        """What the agent sent, then the last reply if the agent has not sent that back yet."""
-        entries = [item.entry for item in self.items if item.kind == "message"]
-        replies = [item.entry for item in self.items if item.kind == "reply" and item.entry.id == len(entries)]
-        return entries + [follow(entries, reply.message, reply.row) for reply in replies[-1:]]
+    dialogue: list[Entry]
+    """What the agent sent, then the last reply if the agent has not sent that back yet."""
 
     def entry(self, id: int) -> Entry:
-        entries = self.dialogue()
+        entries = self.dialogue
         if not 1 <= id <= len(entries):
             raise NotFound(f"There is no message {id}: branch {self.branch} has 1 to {len(entries)}.")
         return entries[id - 1]
@@ -93,7 +89,8 @@ class Catalog:
                 branch = ids.index(latest.id) + 1
             if branch is None or not 1 <= branch <= len(ids):
                 raise NotFound(f"There is no branch {branch}: conversation {conversation} has {len(ids)}.")
-            return Transcript(branch, self._items(ids[branch - 1]))
+            entries = self.archive.entries(id := ids[branch - 1])
+            return Transcript(branch, self._items(id, entries), entries + self.archive.open_reply(id, entries))
 
     def erase(self, conversations: Sequence[str]) -> None:
         """Delete them, and each message that no other conversation holds. `scrub` must follow."""
@@ -122,8 +119,7 @@ class Catalog:
             ORDER BY updated DESC"""
         return [Conversation(*row) for row in self.db.execute(query, (*values, limit or -1))]
 
-    def _items(self, branch: int) -> list[Item]:
-        entries = self.archive.entries(branch)
+    def _items(self, branch: int, entries: list[Entry]) -> list[Item]:
         items = [Item("message", entry) for entry in entries]
         query = "SELECT kind, at, message FROM extras WHERE branch = ? ORDER BY rowid"
         for kind, at, row in self.db.execute(query, (branch,)).fetchall():

@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from itertools import repeat
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from ..wire.entry import full_text
+from ..wire.entry import Entry, full_text
 from ..wire.outputs import plain
-from .archive import Archive
+from .archive import SEARCHED, Archive
 from .candidates import LINES
 from .corpus import Corpus
 from .folder import Folder
@@ -16,7 +18,7 @@ from .index import DamagedIndex, Snapshot, rows_of
 from .postings import Postings
 from .query import essence, may_be_part, parse, telling_words
 from .quotes import source_of
-from .rank import Match, rank
+from .rank import rank
 from .words import stem
 
 FEWEST_CONVERSATIONS = 4
@@ -46,34 +48,37 @@ def find(folder: Folder, archive: Archive, query: str, conversation: str | None,
 
 
 def _search(folder: Folder, archive: Archive, conversation: str, text: str, limit: int) -> list[tuple[float, Hit]]:
-    corpus, hits = Corpus(Postings(folder, conversation)), []
-    for number, branch, rows in _unshared(archive, conversation):
-        corpus.follow(archive.entries(branch))
-        for match in _matches(corpus, text, rows, limit):
-            entry, (start, end) = match.document.entry, match.span
-            line = plain(entry.text[start:end]).strip()
+    places = list(_places(archive, conversation))
+    corpus = Corpus(Postings(folder, conversation))
+    corpus.follow([replace(entry, id=position) for position, (_, entry) in enumerate(places, 1)])
+    query = parse(text, corpus, verbatim=True)
+    corpus.postings.snapshot.close()
+    hits = []
+    for match in rank(corpus, query, lambda _: True, breadth=1 + limit // LINES):
+        (branch, entry), (start, end) = places[match.document.entry.id - 1], match.span
+        if match.own:
+            line = plain(match.document.text[start:end]).strip()
             # Rarity differs between conversations, so how much of the query is met comes first.
             score = sum(match.own.values()) * (1 + match.score / (1 + match.score) / 2)
-            hits.append((score, Hit(conversation, number, entry.id, entry.turn, source_of(entry), line)))
-    corpus.postings.snapshot.close()
+            hits.append((score, Hit(conversation, branch, entry.id, entry.turn, source_of(entry), line)))
     return hits
 
 
-def _unshared(archive: Archive, conversation: str) -> Iterator[tuple[int, int, set[int]]]:
-    """Each branch's number and id, the latest first, with the rows that none before it holds."""
-    latest, seen = archive.latest_of(conversation), set[int]()
-    numbered = enumerate(archive.branches_of(conversation), 1)
-    for number, branch in sorted(numbered, key=lambda pair: (not latest or pair[1] != latest.id, -pair[0])):
-        held = archive.db.execute("SELECT message FROM entries WHERE branch = ?", (branch,))
-        if rows := {row for (row,) in held} - seen:
-            seen |= rows
-            yield number, branch, rows
-
-
-def _matches(corpus: Corpus, text: str, rows: set[int], limit: int) -> list[Match]:
-    query = parse(text, corpus, verbatim=True)
-    ranked = rank(corpus, query, lambda document: document.entry.row in rows, breadth=1 + limit // LINES)
-    return [match for match in ranked if match.own]
+def _places(archive: Archive, conversation: str) -> Iterator[tuple[int, Entry]]:
+    """With their branch's number: the entries that the latest branch lacks, and then its own, which win ties."""
+    if not (latest := archive.latest_of(conversation)):
+        return
+    branches, current = archive.branches_of(conversation), archive.entries(latest.id)
+    current += archive.open_reply(latest.id, current)
+    seen = {entry.row for entry in current}
+    for number, branch in enumerate(branches, 1):
+        entries = archive.entries(branch, like=current)
+        for entry in entries + archive.open_reply(branch, entries):
+            if entry.row not in seen:
+                seen.add(entry.row)
+                yield number, entry
+    if latest.id in branches:  # unless it is being forgotten
+        yield from zip(repeat(branches.index(latest.id) + 1), current)
 
 
 def _promising(folder: Folder, archive: Archive, query: str) -> list[str]:
@@ -95,7 +100,7 @@ def _promising(folder: Folder, archive: Archive, query: str) -> list[str]:
 def _holders(archive: Archive, part: str) -> set[str]:
     """The index knows whole words only, so a part of a hash takes one pass over the archive."""
     query = (
-        "SELECT DISTINCT conversation FROM entries JOIN branches ON branches.id = branch "
+        f"SELECT DISTINCT conversation FROM ({SEARCHED}) JOIN branches ON branches.id = branch "
         "WHERE message IN (SELECT row FROM messages WHERE CAST(body AS TEXT) LIKE ?)"
     )
     return {name for (name,) in archive.db.execute(query, (f"%{part}%",))}

@@ -15,7 +15,7 @@ from typing import Any
 import xxhash
 
 from ..wire.entry import full_text
-from .archive import Archive
+from .archive import SEARCHED, Archive
 from .chunks import chunk_terms, key_of
 from .folder import Folder
 
@@ -102,7 +102,7 @@ def stored_seal(folder: Folder, conversation: str) -> str:
 
 
 def rows_of(archive: Archive, conversation: str) -> set[int]:
-    query = "SELECT message FROM entries JOIN branches ON branches.id = branch WHERE conversation = ?"
+    query = f"SELECT message FROM ({SEARCHED}) JOIN branches ON branches.id = branch WHERE conversation = ?"
     return {row for (row,) in archive.db.execute(query, (conversation,))}
 
 
