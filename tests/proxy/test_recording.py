@@ -51,7 +51,8 @@ def test_a_request_without_tools_that_the_server_finds_too_long_is_repaired_and_
     Agent(proxy.url, tools=[]).ask(source("billing", 600) + "\nSum this up.")
     proxy.stop()
     assert stage.of_kind("refused") and "Sum this up." in stage.answers[-1].text
-    assert scenes_in(path)[0].scene.picture
+    recorded = scenes_in(path)[0]
+    assert recorded.scene.picture and json.loads(recorded.flow.request.content) == stage.answers[-1].body
     assert_replays(path)
 
 

@@ -186,6 +186,13 @@ async def test_an_undercounted_request_without_tools_is_repaired_too(bench):
     assert paste[:200] in seen.text and "Sum this up." in seen.text
 
 
+async def test_a_title_request_refused_only_for_its_limit_stays_out_of_the_archive(bench):
+    bench.server.reserves_max_tokens, bench.server.inflation = True, 1.3
+    chat = bench.chat(tools=[])
+    await chat.ask(lines(1, 600), "A title")
+    assert (chat.reply.text, chat.report.side, chat.report.repairs) == ("A title", True, 1)
+
+
 async def test_a_smaller_window_than_stated_is_learnt_from_the_refusal(start):
     chat = start(window=32768).chat()
     chat.bench.server.window = 8192

@@ -1,4 +1,7 @@
-"""A request with no tools and no earlier reply, such as one for a title. It gets no memory and disturbs none."""
+"""A request with no tools and no earlier reply, such as one for a title. It gets no memory and disturbs none.
+
+One that is too long for the window is taken as a conversation instead, because only what is archived may be cut.
+"""
 
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
@@ -25,19 +28,27 @@ class SideStep:
     def __init__(
         self, parts: Parts, model: Model, request: Request, auth: Auth, as_step: Callable[[], Awaitable[Step]]
     ) -> None:
-        """`as_step` takes the request as a conversation, which can be cut, if the server finds it too long."""
         self._parts, self._model, self._auth, self._as_step = parts, model, auth, as_step
-        self._step: Step | None = None
         scales = Scales(model.counter.count, model.template)
         system, history = split_system(request.messages)
         head, piece = plain_head(system, scales), scales.piece(history)
-        tokens = head.tokens + piece.tokens
-        room = model.window - tokens
-        self._can_shrink = bool(history)
-        self.fits = not history or room >= min(request.max_tokens or LEAST_REPLY, LEAST_REPLY)
-        limit = None if request.max_tokens is None else max(1, min(request.max_tokens, room - tokens // 50 - 32))
-        self.body = msgspec.json.encode(streamed(chat_body(request, head, piece.messages, model.template), limit))
-        self._report = Report(side=True, prompt_tokens=tokens)
+        self._json, self._asked = chat_body(request, head, piece.messages, model.template), request.max_tokens
+        self._window, self._has_history, self._has_spoken = model.window, bool(history), False
+        self._report = Report(side=True, prompt_tokens=head.tokens + piece.tokens)
+        self._step: Step | None = None
+
+    @property
+    def fits(self) -> bool:
+        room = self._window - self._report.prompt_tokens
+        return not self._has_history or room >= min(self._asked or LEAST_REPLY, LEAST_REPLY)
+
+    @property
+    def body(self) -> bytes:
+        if self._step:
+            return self._step.body
+        tokens = self._report.prompt_tokens
+        limit = None if self._asked is None else max(1, min(self._asked, self._window - tokens - tokens // 50 - 32))
+        return msgspec.json.encode(streamed(self._json, limit))
 
     @property
     def prompt(self) -> Prompt | None:
@@ -46,17 +57,22 @@ class SideStep:
     def report(self) -> Report:
         if self._step:
             report = self._step.report()
-            return replace(report, repairs=report.repairs + 1)
+            return replace(report, repairs=report.repairs + self._report.repairs)
         return self._report
 
     async def run(self, emit: Emit) -> None:
         try:
-            await self._pass_on(emit)
-        except Overflow:
-            if not self._can_shrink:
+            return await self._pass_on(emit)
+        except Overflow as refusal:
+            if self._has_spoken or not self._has_history:
                 raise
-            self._step = await self._as_step()
-            await self._step.run(emit)
+            self._report.repairs += 1
+            self._report.prompt_tokens = refusal.prompt_tokens or self._window
+            self._window = min(self._window, refusal.window or self._window)
+        if self.fits:  # some servers refuse a prompt that fits if `max_tokens` does not fit beside it
+            return await self._pass_on(emit)
+        self._step = await self._as_step()
+        return await self._step.run(emit)
 
     async def _pass_on(self, emit: Emit) -> None:
         self._parts.cache.disturbed()
@@ -64,5 +80,5 @@ class SideStep:
             async for events in batches:
                 if events and isinstance(finish := events[-1], Finish):
                     self._report.usage = finish.usage
-                self._can_shrink = False
+                self._has_spoken = True
                 emit(events)
