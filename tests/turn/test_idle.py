@@ -34,8 +34,9 @@ async def test_the_files_behind_a_plan_stay_for_the_turn_that_carries_it_out(sta
     files = [lines(number, size) for number, size in enumerate(sizes)]
     reads = [calls(tool_call("read", filePath=f"part{number}.py")) for number in range(len(files))]
     await chat.ask("Read the code, and say how you would split it.", reads[0])
-    for file, reply in zip(files, [*reads[1:], "Into three modules."], strict=True):
+    for file, reply in zip(files, [*reads[1:], calls(tool_call("todowrite", todos=["split"]))], strict=True):
         await chat.answer(file, reply)
+    await chat.answer("Saved.", "Into three modules.")
     await chat.pause()
     seen = await chat.ask("Do it.")
     assert all(file in seen.text for file in files)

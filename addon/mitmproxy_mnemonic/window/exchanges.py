@@ -59,11 +59,12 @@ def exchanges_of(sheet: Sheet, cut: Cut, room: int) -> list[Exchange]:
 
 
 def closing_reads(sheet: Sheet) -> list[int]:
-    """What a finished turn read last and did not act on, the latest first. The next turn is likely to."""
+    """What a finished turn read after its last change to a file, the latest first. The next turn may act on it."""
     if sheet.last_reply < sheet.length:
         return []
     results = ((id, cause) for id in range(sheet.length, sheet.last_request, -1) if (cause := sheet[id].cause))
-    return [id for id, _ in takewhile(lambda result: result[1].kind == "read", results)]
+    since_change = takewhile(lambda result: result[1].kind not in ("edit", "write"), results)
+    return [id for id, cause in since_change if cause.kind == "read"]
 
 
 def slim_form(sheet: Sheet, id: int, room: int) -> Form:
