@@ -95,9 +95,9 @@ class Stage(BackgroundServer):
             with contextlib.suppress(ValueError):
                 call.body = json.loads(data)
             return await (self._chat(request, call) if chat else self._forward(request, call, data))
-        except (asyncio.CancelledError, ConnectionError):
+        except (asyncio.CancelledError, ConnectionError) as error:
             call.cancelled = True
-            raise
+            raise asyncio.CancelledError from error  # aiohttp would log any other as our fault
         finally:
             call.end = min(call.end, time.perf_counter())
 

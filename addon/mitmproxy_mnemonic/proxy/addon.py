@@ -108,6 +108,7 @@ class Mnemonic:
                 flow.request.headers[TICKET] = passage.ticket
         except Exception as error:
             refusal = passage.refused = as_refusal(error)
+            refusal.__traceback__ = refusal.__context__ = refusal.__cause__ = None  # their frames hold the body
             flow.response = json_response(refusal.status, (dialect or DIALECTS["chat"]).error(refusal))
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
