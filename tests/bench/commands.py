@@ -1,6 +1,6 @@
 """Times every command on a small archive and a large one: python -m tests.bench.commands [MEGABYTES]
 
-Indexing 1,000 MB takes about an hour. The model is scripted. The large archive needs five times its size in the
+Indexing 1,000 MB takes about 40 minutes. The model is scripted. The large archive needs five times its size in the
 temporary folder.
 """
 
