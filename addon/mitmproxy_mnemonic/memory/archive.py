@@ -54,6 +54,7 @@ PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 
+# Entries, and the reply after them that the agent has not sent back.
 SEARCHED = """
 SELECT branch, message FROM entries UNION ALL SELECT branch, message FROM extras
 WHERE kind = 'reply' AND at = (SELECT max(id) FROM entries WHERE branch = extras.branch)
