@@ -1,6 +1,6 @@
 """The product without its transport: takes an agent's request and gives back a step to run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from weakref import WeakKeyDictionary
@@ -17,7 +17,7 @@ from ..server.model import Model
 from ..window.head import tool_text
 from ..window.sheet import Scales
 from ..wire.limits import check_unanswered
-from ..wire.model import Refusal, Request
+from ..wire.model import Message, Refusal, Request
 from .conversation import Conversation, texts_of
 from .idle import Idle
 from .parts import Parts
@@ -69,8 +69,8 @@ class Engine:
     async def begin(self, request: Request, auth: Auth) -> Step | SideStep:
         check_unanswered(request.messages)
         model = witness.get().met(await self.parts.server.model(request.model, auth))
-        _, history = split_system(request.messages)
-        as_step = partial(self._step, request, model, auth)
+        system, history = split_system(request.messages)
+        as_step = partial(self._step, request, system, history, model, auth)
         if not history or not (request.tools or any(message.role == "assistant" for message in history)):
             await model.counter.prepare([message.text for message in history], auth)
             if (side := SideStep(self.parts, model, request, auth, as_step)).fits:
@@ -87,8 +87,9 @@ class Engine:
         is_conversation = any(message.role == "assistant" for message in request.messages)
         return min(tokens, model.window) if is_conversation else tokens
 
-    async def _step(self, request: Request, model: Model, auth: Auth) -> Step:
-        system, history = split_system(request.messages)
+    async def _step(
+        self, request: Request, system: list[Message], history: Sequence[Message], model: Model, auth: Auth
+    ) -> Step:
         if not any(message.role == "user" for message in history):
             raise Refusal(400, "The conversation has no user message.")
         with self.parts.archiving():
